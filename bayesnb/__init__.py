@@ -1,0 +1,54 @@
+"""Bayesian naive Bayes: exact predictions, with an interval on every probability.
+
+The names listed here are the public interface. Module paths below them are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# scikit-learn alone takes seconds to import, so each name is loaded on first use.
+_HOMES = {
+    "Bernoulli": "families.bernoulli",
+    "Beta": "priors",
+    "Categorical": "families.categorical",
+    "Dirichlet": "priors",
+    "Gamma": "priors",
+    "Gaussian": "families.gaussian",
+    "Multinomial": "families.multinomial",
+    "NaiveBayes": "models.naive",
+    "NormalInverseGamma": "priors",
+    "Poisson": "families.poisson",
+    "Text": "families.text",
+}
+_SUBPACKAGES = ("datasets",)
+
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+if TYPE_CHECKING:
+    from bayesnb import datasets as datasets
+    from bayesnb.families.bernoulli import Bernoulli as Bernoulli
+    from bayesnb.families.categorical import Categorical as Categorical
+    from bayesnb.families.gaussian import Gaussian as Gaussian
+    from bayesnb.families.multinomial import Multinomial as Multinomial
+    from bayesnb.families.poisson import Poisson as Poisson
+    from bayesnb.families.text import Text as Text
+    from bayesnb.models.naive import NaiveBayes as NaiveBayes
+    from bayesnb.priors import Beta as Beta
+    from bayesnb.priors import Dirichlet as Dirichlet
+    from bayesnb.priors import Gamma as Gamma
+    from bayesnb.priors import NormalInverseGamma as NormalInverseGamma
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

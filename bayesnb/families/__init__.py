@@ -1,0 +1,1 @@
+"""One file a family: its statistics, posterior, predictive, evidence and draws."""

@@ -1,0 +1,297 @@
+"""What a family must provide.
+
+A `Family` is the user's choice for a column. A `Term` is that choice together with the statistics
+of one or more columns; it is immutable, so its tables are cached on first use and never go stale.
+Classes are the last axis of every statistic.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import MISSING, dataclass, fields
+from functools import cached_property
+from types import ModuleType
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from bayesnb.blocks import blocks
+from bayesnb.checks import shown
+from bayesnb.inputs.table import Column, Columns, Table
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import Array
+from bayesnb.priors import Prior
+
+ESTIMATES = ("mle", "map", "map-constrained", "bayes")
+Smoothing: TypeAlias = float | Literal["evidence"]
+Parameters: TypeAlias = dict[str, Any]
+Built = TypeVar("Built")
+
+
+class Marginal(NamedTuple):
+    """One scalar parameter in every class. The distributions are SciPy's."""
+
+    name: str
+    prior: Any
+    posterior: Any
+    estimate: Callable[[str], Array]
+
+
+class Share(NamedTuple):
+    """One part of one row's log likelihood: (classes,), and its draws (classes, draws)."""
+
+    column: Column
+    value: Any
+    score: Array
+    draws: Array
+
+
+@dataclass(frozen=True, repr=False)
+class Family(ABC):
+    """How a column is distributed within a class."""
+
+    prior: Any = None
+
+    # Columns with equal families share one vectorised term, unless each needs its own.
+    _one_term_a_column: ClassVar[bool] = False
+    # The columns are the counts of one draw, and cannot be split.
+    _joint: ClassVar[bool] = False
+    _priors: ClassVar[tuple[type[Prior], ...]]
+
+    def __post_init__(self) -> None:
+        if self.prior is not None and not isinstance(self.prior, self._priors):
+            allowed = " or ".join(kind.__name__ for kind in self._priors)
+            raise TypeError(
+                f"The prior of {type(self).__name__} must be a {allowed}; got {shown(self.prior)}."
+            )
+
+    @abstractmethod
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "Term":
+        """Return a term with no classes yet, having fixed whatever the first batch fixes."""
+
+    def __repr__(self) -> str:
+        changed = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in fields(self)
+            if field.default is MISSING or getattr(self, field.name) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+@dataclass(frozen=True, eq=False)
+class Term(ABC):
+    """Some columns' additive share of log p(x | class)."""
+
+    family: Any
+    columns: Columns
+
+    @property
+    @abstractmethod
+    def n_classes(self) -> int: ...
+
+    @property
+    def names(self) -> Columns:
+        """Label the parts that `column_scores` tells apart."""
+        return self.columns
+
+    @property
+    def conjugate(self) -> bool:
+        return True
+
+    @cached_property
+    def _tables(self) -> dict[Any, Any]:
+        return {}
+
+    def cached(self, build: Callable[..., Built], *arguments: Any) -> Built:
+        """Call a method of this term once for given arguments."""
+        key = (build.__name__, *arguments)
+        if key not in self._tables:
+            self._tables[key] = build(*arguments)
+        return self._tables[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    # Statistics
+
+    @abstractmethod
+    def summarise(self, table: Table, target: Target) -> Self:
+        """Return a term like this one, with the statistics of these rows alone."""
+
+    @abstractmethod
+    def plus(self, other: Self) -> Self:
+        """Add the statistics of a term with the same columns and classes."""
+
+    @abstractmethod
+    def minus(self, other: Self) -> Self:
+        """Subtract them, or raise ValueError if they cannot be part of these."""
+
+    @abstractmethod
+    def with_classes(self, positions: Array) -> Self:
+        """Rearrange the classes; a negative position is a new, empty class."""
+
+    def select(self, columns: Columns) -> Self:
+        """Keep only some columns."""
+        if tuple(columns) != tuple(self.columns):
+            raise ValueError(f"Column {shown(columns[0])} is grouped differently in the models.")
+        return self
+
+    def by_column(self) -> Iterator[tuple[Column, Any]]:
+        """Pair each column with its settled family."""
+        return ((column, self.family) for column in self.columns)
+
+    def check(self, estimate: str) -> None:
+        """Raise ValueError if the prior does not fit the classes, or the estimate is undefined."""
+        prior = self.family.prior
+        for value in prior._parameters().values() if prior is not None else ():
+            if np.ndim(value) > max(0, prior._level_axes) and len(value) != self.n_classes:
+                raise ValueError(
+                    f"The prior of column {shown(self.columns[0])} is for {len(value)} classes, "
+                    f"but there are {self.n_classes}."
+                )
+
+    @abstractmethod
+    def log_evidence(self) -> float:
+        """Return the log marginal likelihood of the learned cells, given their classes."""
+
+    @abstractmethod
+    def parts(self) -> Sequence["ParametricTerm"]:
+        """List the terms that describe these columns one at a time."""
+
+    # Prediction
+
+    @abstractmethod
+    def read(self, table: Table) -> Any:
+        """Check and encode the columns, as an array or sparse matrix with a row for each row."""
+
+    @abstractmethod
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        """Count each row's missing cells, and its unseen levels or words."""
+
+    @abstractmethod
+    def column_scores(self, data: Any, estimate: str, left_out: Array | None = None) -> Array:
+        """Return log p(cell | class), shape (rows, names, classes); 0 for a missing cell.
+
+        `left_out` gives each row's class, and the row is then scored as if it had not been
+        learned. NaN marks a row that cannot have been learned.
+        """
+
+    def scores(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
+        """Return the sum of `column_scores`, shape (rows, classes). Kernels override this."""
+        total = np.empty((table.n_rows, self.n_classes))
+        for outer in blocks(table.n_rows, self.read_width(table), 2**18):
+            data = self.read(table.rows(outer))
+            for rows in blocks(data.shape[0], data.size // data.shape[0] * self.n_classes):
+                own = None if left_out is None else left_out[outer][rows]
+                total[outer][rows] = self.column_scores(data[rows], estimate, own).sum(axis=1)
+        return total
+
+    def read_width(self, table: Table) -> int:
+        """Estimate the cells a row takes once it is read."""
+        return len(self.columns)
+
+    # Doubt
+
+    def draw_size(self, data: Any) -> int:
+        """Count the parameters that `draw` holds for each class and draw."""
+        return len(self.columns)
+
+    @abstractmethod
+    def draw(self, data: Any, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        """Return Σ weight × log p(cell | class, θ), shape (rows, classes, draws).
+
+        θ comes from the posterior with the row added to class `chosen[row, draw]`. `weights`
+        has shape (names, draws). A summand equal in all classes may be left out.
+        """
+
+    def shares(
+        self, row: Table, estimate: str, chosen: Array, rng: np.random.Generator
+    ) -> Iterator[Share]:
+        """Split one row's log likelihood into the parts that an explanation lists."""
+        for column in self.columns:
+            term = self.select([column])
+            data = term.read(row)
+            draws = term.draw(data, chosen, rng, np.ones(chosen.shape))[0]
+            score = term.column_scores(data, estimate)[0, 0]
+            yield Share(column, row.cells(column)[0], score, draws)
+
+
+class ParametricTerm(Term):
+    """A term whose parameters can be listed, drawn whole, and handed to PyMC."""
+
+    def parts(self) -> Sequence["ParametricTerm"]:
+        return [self]
+
+    @abstractmethod
+    def prior_of(self, name: Column) -> Prior | None:
+        """Return the prior in force, with defaults worked out."""
+
+    @abstractmethod
+    def posterior(self, name: Column) -> Prior: ...
+
+    @abstractmethod
+    def marginals(self, name: Column) -> list[Marginal]: ...
+
+    @abstractmethod
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        """Give each parameter its first axis: a name and labels. The second axis is the class."""
+
+    @abstractmethod
+    def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
+        """Draw from the "prior" or "posterior": arrays (draws, axis, classes), in users' units."""
+
+    @abstractmethod
+    def scores_at(self, parameters: Parameters, data: Any, xp: ModuleType) -> Any:
+        """Return log p(row | class, θ), shape (..., rows, classes); `xp` is NumPy or PyTensor."""
+
+    @abstractmethod
+    def simulate(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Any]:
+        """Draw a row for each of `classes` at one θ. `learned` is the training rows' weight."""
+
+    @abstractmethod
+    def to_pymc(self, prefix: str) -> Parameters:
+        """Add priors and likelihood to the open PyMC model, and return the parameters.
+
+        The axes exist already, each named `prefix` + "_" + its name.
+        """
+
+    def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
+        """Add draws of any parameters that `to_pymc` integrated out."""
+        return sampled
+
+
+def take_classes(values: Array, positions: Array) -> Array:
+    """Rearrange the last axis; a negative position gives zeros."""
+    taken = np.zeros((*values.shape[:-1], len(positions)))
+    taken[..., positions >= 0] = values[..., positions[positions >= 0]]
+    return taken
+
+
+def where_chosen(chosen: Array, joined: Array, apart: Array) -> Array:
+    """Overwrite `apart` (rows, classes, draws) with `joined` in each draw's chosen class."""
+    where = chosen[:, None, :]
+    np.put_along_axis(apart, where, np.take_along_axis(joined, where, axis=1), axis=1)
+    return apart
+
+
+def is_own(left_out: Array, n_classes: int) -> Array:
+    """Mark each row's own class: (rows, classes)."""
+    return left_out[:, None] == np.arange(n_classes)
+
+
+def subtract_counts(counts: Array, removed: Array, subject: Callable[[int], str]) -> Array:
+    """Subtract, clearing what is only rounding. `subject` names a position on the first axis."""
+    left = counts - removed
+    exact = (counts < 2**53) & (counts % 1 == 0) & (removed % 1 == 0)
+    rounding = ~exact & (np.abs(left) <= 1e-11 * counts)
+    for fault, reason in [
+        ((left < 0) & ~rounding, "would have a negative count, so they were not all learned"),
+        (rounding & (counts > 1e9), "would be left with no precision; fit again without them"),
+    ]:
+        if fault.any():
+            position = int(np.argwhere(fault)[0, 0])
+            raise ValueError(f"Cannot forget these rows: {subject(position)} {reason}.")
+    return np.where(rounding, 0.0, left)

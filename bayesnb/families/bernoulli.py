@@ -1,0 +1,97 @@
+"""The Bernoulli family: a Categorical with the levels 0 and 1, which can stay sparse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.blocks import blocks
+from bayesnb.families.base import Family, Smoothing, subtract_counts
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.inputs.levels import MISSING, Levels
+from bayesnb.inputs.table import Column, Columns, Table, bad_value, refuse_where
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import Array
+from bayesnb.priors import Beta, Prior
+
+_RULE = "Bernoulli takes only 0 and 1, or False and True; use Categorical for other labels"
+
+
+@dataclass(frozen=True, repr=False)
+class Bernoulli(Family):
+    """P(x = 1 | class) = θ, for a column of 0 and 1, or False and True.
+
+    Parameters
+    ----------
+    prior : Beta, optional
+        The default is Beta(s, s), where s is the model's `smoothing`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.NaiveBayes(bnb.Bernoulli()).fit([[1], [1], [0]], ["a", "a", "b"]).posterior(0)
+    Beta(alpha=[3, 1], beta=[1, 2])
+    """
+
+    prior: Beta | None = None
+    _priors = (Beta,)
+
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "BernoulliTerm":
+        levels = (Levels((0, 1), declared=True),) * len(columns)
+        return BernoulliTerm.empty(self, columns, smoothing, levels)
+
+
+@dataclass(frozen=True, eq=False)
+class BernoulliTerm(CategoricalTerm):
+    def _given_concentration(self) -> Array:
+        prior = self.family.prior
+        return np.stack(np.broadcast_arrays(prior.beta, prior.alpha)).reshape(2, -1)
+
+    def codes(self, table: Table) -> Array:
+        x = table.numbers(self.columns)
+        refuse_where((x != 0) & (x != 1) & ~np.isnan(x), x, self.columns, _RULE)
+        return np.nan_to_num(x, nan=MISSING).astype(np.intp)
+
+    def _ones_and_gaps(self, table: Table) -> tuple[sparse.csr_array, sparse.csr_array]:
+        ones = table.unchecked_counts(self.columns).astype(float)
+        ones.sum_duplicates()
+        gaps = ones.copy()
+        gaps.data = np.isnan(ones.data) * 1.0
+        ones.data[gaps.data > 0] = 0.0
+        for entry in np.flatnonzero((ones.data != 0) & (ones.data != 1))[:1]:
+            raise bad_value(self.columns[ones.indices[entry]], ones.data[entry], _RULE)
+        gaps.eliminate_zeros()
+        return ones, gaps
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        counts = np.zeros((len(self.columns), 2, target.n_classes))
+        for rows in blocks(table.n_rows, table.width, 2**20):
+            part = target.rows(rows)
+            ones, gaps = map(part.sums, self._ones_and_gaps(table.rows(rows)))
+            everything = np.broadcast_to(part.totals(), ones.shape)
+            counts[:, 0] += subtract_counts(everything, ones + gaps, str)
+            counts[:, 1] += ones
+        return replace(self, counts=counts.reshape(-1, target.n_classes))
+
+    def scores(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
+        logs = self.cached(self._log_table, estimate)[:-2]
+        if not table.is_sparse or left_out is not None or np.isinf(logs).any():
+            return super().scores(table, estimate, left_out)
+        ones, gaps = self._ones_and_gaps(table)
+        of_zero, of_one = logs[::2], logs[1::2]
+        return of_zero.sum(axis=0) + ones @ (of_one - of_zero) - gaps @ of_zero
+
+    def listed_levels(self, distribution: int) -> Sequence[int]:
+        return [1]
+
+    def prior_of(self, name: Column) -> Prior:
+        concentration = self.tables.prior[2 * self.columns.index(name), 0]
+        return self.family.prior or Beta(concentration, concentration)
+
+    def posterior(self, name: Column) -> Beta:
+        zeros, ones = self.tables.posterior[self.tables.cells_of(self.columns.index(name))]
+        return Beta(ones, zeros)

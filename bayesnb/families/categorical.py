@@ -1,0 +1,215 @@
+"""The Categorical family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.blocks import blocks
+from bayesnb.checks import check_choice, shown
+from bayesnb.families.base import Family, Parameters, Smoothing, subtract_counts
+from bayesnb.families.counted import CountedTerm
+from bayesnb.families.lookup import one_hot, with_blank_rows
+from bayesnb.inputs.levels import MISSING, UNSEEN, Levels
+from bayesnb.inputs.table import Column, Columns, Table, is_missing, plain_label
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import Array, log
+from bayesnb.priors import Dirichlet, HierarchicalDirichlet
+
+
+@dataclass(frozen=True, repr=False)
+class Categorical(Family):
+    """P(x = level | class) = θ[level]. Values are labels, whatever their type.
+
+    Parameters
+    ----------
+    prior : Dirichlet or HierarchicalDirichlet, optional
+        The default is Dirichlet(the model's `smoothing`).
+    categories : sequence, optional
+        All the possible levels, seen or not. Training on any other value is an error.
+    missing : {"ignore", "level"}
+        Whether a missing cell is marginalised out, or is a level of its own.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> family = bnb.Categorical(categories=["low", "mid", "high"])
+    >>> bnb.NaiveBayes(family).fit([["low"], ["high"]], [0, 1]).posterior(0)[0]
+    Dirichlet(concentration=[2, 1, 1], levels=('low', 'mid', 'high'))
+    """
+
+    prior: Dirichlet | HierarchicalDirichlet | None = None
+    categories: Sequence[Any] | None = None
+    missing: str = "ignore"
+    _priors = (Dirichlet, HierarchicalDirichlet)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("missing", self.missing, ("ignore", "level"))
+        if self.categories is not None:
+            given = self.categories
+            categories = tuple(plain_label(value, "categories") for value in given)
+            distinct = {value for value in categories if not is_missing(value)}
+            if isinstance(given, str) or not 0 < len(distinct) == len(categories):
+                raise ValueError(f"categories must list distinct labels; got {shown(given)}.")
+            object.__setattr__(self, "categories", categories)
+        levels = self._levels()
+        shape = np.shape(self.prior.concentration) if self.prior else ()
+        labelled = getattr(self.prior, "levels", None) or levels.values
+        if shape and (shape[-1] != len(levels) or labelled != levels.values):
+            raise ValueError(
+                f"{self.prior!r} has a concentration a level, so categories must list those "
+                f"levels in order; got {shown(self.categories)}."
+            )
+
+    def _levels(self) -> Levels:
+        declared = self.categories or getattr(self.prior, "levels", None)
+        if not declared:
+            return Levels()
+        extra = (None,) if self.missing == "level" and None not in declared else ()
+        return Levels((*declared, *extra), declared=True)
+
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "CategoricalTerm":
+        return CategoricalTerm.empty(self, columns, smoothing, (self._levels(),) * len(columns))
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalTerm(CountedTerm):
+    """Rows are read as cells: positions in the stacked counts, or MISSING or UNSEEN."""
+
+    levels: tuple[Levels, ...]
+
+    @classmethod
+    def empty(
+        cls, family: Family, columns: Columns, smoothing: Smoothing, levels: tuple[Levels, ...]
+    ) -> Self:
+        return cls(family, columns, smoothing, np.zeros((sum(map(len, levels)), 0)), levels)
+
+    def labels(self) -> list[tuple[Any, ...]]:
+        return [levels.values for levels in self.levels]
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def _parts(self) -> list[Array]:
+        return np.split(self.counts, self.starts[1:])
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        first, *rest = (
+            self._count(table.rows(rows), target.rows(rows))
+            for rows in blocks(table.n_rows, cells=2**17)
+        )
+        for part in rest:
+            first = first.plus(part)
+        return first
+
+    def _count(self, table: Table, target: Target) -> Self:
+        found, parts = [], []
+        n_classes = target.n_classes
+        for column, known in zip(self.columns, self.levels, strict=True):
+            levels, codes = known.observe(table, column, self.family.missing == "level")
+            # Shifted by one, so that missing cells fall in a first row that is cut off.
+            cells = (codes + 1) * n_classes + target.codes
+            counts = np.bincount(cells, target.weights, (len(levels) + 1) * n_classes)
+            found.append(levels)
+            parts.append(counts.reshape(-1, n_classes)[1:])
+        return replace(self, levels=tuple(found), counts=np.concatenate(parts, dtype=float))
+
+    def _on(self, levels: tuple[Levels, ...]) -> Array:
+        """Lay the counts out on other levels, leaving out those that are not among them."""
+        if levels == self.levels:
+            return self.counts
+        parts = []
+        for mine, new, part in zip(self.levels, levels, self._parts(), strict=True):
+            parts.append(with_blank_rows(part)[mine.find(new.values)])
+        return np.concatenate(parts)
+
+    def _united(self, other: Self) -> Self:
+        levels = tuple(a.union(b) for a, b in zip(self.levels, other.levels, strict=True))
+        return replace(self, levels=levels, counts=self._on(levels))
+
+    def plus(self, other: Self) -> Self:
+        united = self._united(other)
+        return replace(united, counts=united.counts + other._on(united.levels))
+
+    def minus(self, other: Self) -> Self:
+        united = self._united(other)
+        counts = subtract_counts(united.counts, other._on(united.levels), united.cell_name)
+        left = replace(united, counts=counts)
+        pairs = zip(left.levels, left._parts(), strict=True)
+        levels = tuple(known.keeping(part.sum(axis=1) > 0) for known, part in pairs)
+        return replace(left, levels=levels, counts=left._on(levels))
+
+    def select(self, columns: Columns) -> Self:
+        positions = [self.columns.index(column) for column in columns]
+        parts = [self.counts[self.starts[j] :][: self.sizes[j]] for j in positions]
+        levels = tuple(self.levels[j] for j in positions)
+        return replace(self, columns=tuple(columns), levels=levels, counts=np.concatenate(parts))
+
+    def codes(self, table: Table) -> Array:
+        """Return each cell's position among its column's levels: (rows, columns)."""
+        codes = np.empty((table.n_rows, len(self.columns)), dtype=np.intp, order="F")
+        for j, (column, levels) in enumerate(zip(self.columns, self.levels, strict=True)):
+            codes[:, j] = levels.encode(table, column)
+        return codes
+
+    def read(self, table: Table) -> Array:
+        codes = self.codes(table)
+        return np.where(codes >= 0, codes + self.starts, codes)
+
+    def as_counts(self, data: Array) -> sparse.csr_array:
+        return one_hot(data, len(self.counts))
+
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        codes = self.codes(table)
+        return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
+
+    @cached_property
+    def seen_once(self) -> Array:
+        """Mark the cells whose level goes when one row is left out."""
+        undeclared = np.repeat([not levels.declared for levels in self.levels], self.sizes)
+        return undeclared & (self.counts.sum(axis=1) <= 1 + 1e-9)
+
+    def _log_table(self, estimate: str, own: int | None = None) -> Array:
+        if own is None:
+            return with_blank_rows(log(self.tables.probabilities(estimate)))
+        logs = log(self.tables.left_out_probabilities(estimate, own))
+        logs[self.seen_once & (self.counts[:, own] > 0)] = 0.0
+        table = with_blank_rows(logs)
+        table[UNSEEN] = np.nan
+        return table
+
+    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+        if left_out is None:
+            return self.cached(self._log_table, estimate)[data]
+        scores = np.empty((*data.shape, self.n_classes))
+        for own in np.unique(left_out).tolist():
+            rows = left_out == own
+            scores[rows] = self.cached(self._log_table, estimate, own)[data[rows]]
+        return scores
+
+    def draw_size(self, data: Array) -> int:
+        return min(len(self.counts), data.size)
+
+    def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        return self.tables.draw_rows(data, chosen, rng, weights)
+
+    def simulate(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Any]:
+        simulated = {}
+        for j, (column, levels) in enumerate(zip(self.columns, self.levels, strict=True)):
+            probabilities = parameters["probability"][self.tables.cells_of(j)]
+            codes = np.full(len(classes), MISSING)
+            for k in np.unique(classes) if len(levels) else ():
+                codes[classes == k] = rng.choice(
+                    len(levels), sum(classes == k), p=probabilities[:, k]
+                )
+            simulated[column] = levels.decode(codes)
+        return simulated

@@ -1,0 +1,194 @@
+"""What the families with a Dirichlet prior share: categories, yes-or-no columns and words."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.checks import shown
+from bayesnb.families.base import Marginal, Parameters, ParametricTerm, Smoothing, take_classes
+from bayesnb.families.dirichlet_tables import DirichletTables, best_concentration
+from bayesnb.inputs.table import Column
+from bayesnb.numerics import SMALLEST, Array
+from bayesnb.priors import Dirichlet, HierarchicalDirichlet, Prior
+
+STRENGTH_SPREAD = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class CountedTerm(ParametricTerm):
+    """`counts` (cells, classes) stacks the levels of one distribution for each of `names`."""
+
+    smoothing: Smoothing
+    counts: Array
+
+    @property
+    def n_classes(self) -> int:
+        return self.counts.shape[1]
+
+    @property
+    def conjugate(self) -> bool:
+        return not isinstance(self.family.prior, HierarchicalDirichlet)
+
+    @abstractmethod
+    def labels(self) -> Sequence[Sequence[Any]]:
+        """List each distribution's levels."""
+
+    @abstractmethod
+    def as_counts(self, data: Any) -> sparse.csr_array:
+        """Turn what `read` gave into (rows, cells)."""
+
+    def with_classes(self, positions: Array) -> Self:
+        return replace(self, counts=take_classes(self.counts, positions))
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array([len(labels) for labels in self.labels()], dtype=np.intp)
+
+    def _given_concentration(self) -> Array | float:
+        """Return the prior's concentration: a number, or (levels, 1 or classes)."""
+        concentration = self.family.prior.concentration
+        return np.atleast_2d(concentration).T if np.ndim(concentration) else concentration
+
+    @cached_property
+    def tables(self) -> DirichletTables:
+        given = self.smoothing if self.family.prior is None else self._given_concentration()
+        if isinstance(given, str):
+            parts = np.split(self.counts, np.cumsum(self.sizes)[:-1])
+            prior = np.repeat([best_concentration(part) for part in parts], self.sizes)[:, None]
+        elif isinstance(given, np.ndarray):
+            prior = np.tile(given, (len(self.sizes), 1))
+        else:
+            prior = np.full((len(self.counts), 1), given)
+        return DirichletTables(self.counts, prior, self.sizes)
+
+    def cell_name(self, cell: int) -> str:
+        distribution = self.tables.owner[cell]
+        label = self.labels()[distribution][cell - self.tables.starts[distribution]]
+        return f"{shown(label)} in column {shown(self.names[distribution])}"
+
+    def check(self, estimate: str) -> None:
+        super().check(estimate)
+        if estimate == "map-constrained":
+            tables = self.tables
+            unbounded = (tables.posterior < 1) & (self.sizes > 1)[tables.owner, None]
+            if unbounded.any():
+                cell, k = np.argwhere(unbounded)[0]
+                raise ValueError(
+                    f"There is no constrained mode: {self.cell_name(cell)} has count plus "
+                    f'concentration {tables.posterior[cell, k]:g}, below 1. Use estimate="map", '
+                    "or a concentration of 1 or more."
+                )
+
+    def prior_of(self, name: Column) -> Prior | None:
+        prior = self.tables.prior[self.tables.cells_of(self.names.index(name))]
+        return self.family.prior or (Dirichlet(prior[0, 0]) if len(prior) else None)
+
+    def posterior(self, name: Column) -> Prior:
+        j = self.names.index(name)
+        return Dirichlet(self.tables.posterior[self.tables.cells_of(j)].T, tuple(self.labels()[j]))
+
+    def listed_levels(self, distribution: int) -> Sequence[int]:
+        """Choose the levels that a summary shows."""
+        return range(self.sizes[distribution])
+
+    def marginals(self, name: Column) -> list[Marginal]:
+        from scipy import stats
+
+        tables, j = self.tables, self.names.index(name)
+        labels = self.labels()[j]
+
+        def marginal(level: int) -> Marginal:
+            cell = tables.starts[j] + level
+            before = np.broadcast_to(tables.prior[cell], self.n_classes)
+            after, whole = tables.posterior[cell], tables.prior_totals[j]
+            return Marginal(
+                f"P({'missing' if labels[level] is None else labels[level]})",
+                stats.beta(before, np.maximum(whole - before, 1e-12)),
+                stats.beta(after, np.maximum(whole + tables.totals[j] - after, 1e-12)),
+                lambda estimate: self.cached(tables.probabilities, estimate)[cell],
+            )
+
+        return [marginal(level) for level in self.listed_levels(j)]
+
+    def log_evidence(self) -> float:
+        return self.tables.log_evidence()
+
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        pairs = zip(self.names, self.labels(), strict=True)
+        cells = [f"{name}={label}" for name, labels in pairs for label in labels]
+        return {"probability": ("level", cells)}
+
+    def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
+        shapes = self.tables.prior + self.counts * (source == "posterior")
+        return {
+            "probability": np.moveaxis(self.tables.draw_probabilities(shapes, draws, rng), -1, 0)
+        }
+
+    def scores_at(self, parameters: Parameters, data: Any, xp: ModuleType) -> Any:
+        counts = self.as_counts(data)
+        held = np.unique(counts.indices)
+        logs = xp.log(parameters["probability"][..., held, :] + SMALLEST)
+        return xp.matmul(counts[:, held].toarray(), logs)
+
+    def _by_size(self) -> dict[int, Array]:
+        """Group the cells as (distributions, levels), since PyMC's Dirichlet must be regular."""
+        starts = self.tables.starts
+        sizes = np.unique(self.sizes[self.sizes > 1]).tolist()
+        return {size: starts[self.sizes == size, None] + np.arange(size) for size in sizes}
+
+    def _simplexes(self, name: str, concentration: Array) -> Any:
+        """Put a Dirichlet on every distribution, and stack them like `concentration`."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        stacked = pt.ones(concentration.shape)
+        for size, cells in self._by_size().items():
+            simplex = pm.Dirichlet(f"{name}_of_{size}", concentration[cells].swapaxes(1, 2))
+            flat = simplex.dimshuffle(0, 2, 1).reshape((cells.size, concentration.shape[1]))
+            stacked = pt.set_subtensor(stacked[cells.ravel()], flat)
+        return stacked
+
+    def to_pymc(self, prefix: str) -> Parameters:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        if not self.conjugate:
+            return self._hierarchy_to_pymc(prefix)
+        name = f"{prefix}_probability"
+        stacked = self._simplexes(name, np.broadcast_to(self.tables.prior, self.counts.shape))
+        probability = pm.Deterministic(name, stacked, dims=(f"{prefix}_level", "class"))
+        pm.Potential(f"{prefix}_likelihood", (self.counts * pt.log(probability + SMALLEST)).sum())
+        return {"probability": probability}
+
+    def _hierarchy_to_pymc(self, prefix: str) -> Parameters:
+        """Integrate the classes' own probabilities out: with them NUTS would face a funnel."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        tables = self.tables
+        pm.modelcontext(None).add_coord(f"{prefix}_column", list(map(str, self.names)))
+        stacked = self._simplexes(f"{prefix}_shared", tables.prior)[:, 0]
+        shared = pm.Deterministic(f"{prefix}_shared", stacked, dims=f"{prefix}_level")
+        typical = np.log(self.sizes.clip(min=1))
+        strength = pm.LogNormal(
+            f"{prefix}_strength", typical, STRENGTH_SPREAD, dims=f"{prefix}_column"
+        )
+        prior, whole = (shared * strength[tables.owner])[:, None], strength[:, None]
+        cells = pt.gammaln(prior + self.counts) - pt.gammaln(prior)
+        totals = pt.gammaln(whole + tables.totals) - pt.gammaln(whole)
+        pm.Potential(f"{prefix}_likelihood", cells.sum() - totals.sum())
+        return {"shared": shared, "strength": strength}
+
+    def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
+        if self.conjugate:
+            return sampled
+        prior = sampled["shared"] * sampled["strength"][:, self.tables.owner]
+        shapes = prior.T[:, None, :] + self.counts[:, :, None]
+        drawn = self.tables.draw_probabilities(shapes, 1, rng)[..., 0]
+        return {**sampled, "probability": np.moveaxis(drawn, -1, 0)}

@@ -1,0 +1,304 @@
+"""The Gaussian family. Its arithmetic is done in standard units, so scale cannot matter."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnb.blocks import blocks, in_threads
+from bayesnb.families.base import (
+    Family,
+    Marginal,
+    Parameters,
+    ParametricTerm,
+    Smoothing,
+    is_own,
+    where_chosen,
+)
+from bayesnb.families.moments import Moments
+from bayesnb.families.normal_model import Belief, Curve, Sample
+from bayesnb.inputs.table import Column, Columns, Table
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import LOG_TWO_PI, SMALLEST, Array, log_gamma_draws
+from bayesnb.priors import NormalInverseGamma
+
+# In standard units: mean 0 and variance 1 over all classes.
+DEFAULT_PRIOR = NormalInverseGamma(mu=0.0, kappa=0.1, alpha=1.0, beta=0.25)
+# Standardised values stop here, so that their squares stay finite.
+FARTHEST = 1e100
+
+
+@dataclass(frozen=True, repr=False)
+class Gaussian(Family):
+    """x | class ~ Normal(μ, σ²). The exact predictive is a Student-t.
+
+    Parameters
+    ----------
+    prior : NormalInverseGamma, optional
+        The default is weak and follows the column's own mean and variance over all classes:
+        mu = mean, kappa = 0.1, alpha = 1, beta = variance / 4.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> family = bnb.Gaussian(bnb.NormalInverseGamma(mu=0, kappa=1, alpha=1, beta=1))
+    >>> bnb.NaiveBayes(family).fit([[0], [2], [3], [5]], [0, 0, 1, 1]).predict_proba([[1]]).round(3)
+    array([[0.703, 0.297]])
+    """
+
+    prior: NormalInverseGamma | None = None
+    _priors = (NormalInverseGamma,)
+
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "GaussianTerm":
+        return GaussianTerm(self, columns, Moments.empty(len(columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianTerm(ParametricTerm):
+    moments: Moments
+
+    @property
+    def n_classes(self) -> int:
+        return self.moments.count.shape[1]
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        def of_block(rows: slice) -> Moments:
+            return Moments.of(table.rows(rows).numbers(self.columns), target.rows(rows))
+
+        parts = in_threads(of_block, blocks(table.n_rows, len(self.columns), 2**18))
+        return replace(self, moments=reduce(Moments.plus, parts))
+
+    def plus(self, other: Self) -> Self:
+        return replace(self, moments=self.moments.plus(other.moments))
+
+    def minus(self, other: Self) -> Self:
+        return replace(self, moments=self.moments.minus(other.moments, self.columns))
+
+    def with_classes(self, positions: Array) -> Self:
+        return replace(self, moments=self.moments.with_classes(positions))
+
+    def select(self, columns: Columns) -> Self:
+        positions = [self.columns.index(column) for column in columns]
+        return replace(self, columns=tuple(columns), moments=self.moments.select(positions))
+
+    @cached_property
+    def active(self) -> Array:
+        """Mark the columns that carry evidence: the default prior needs a spread to scale by."""
+        return ~self.moments.constant | (self.family.prior is not None)
+
+    @cached_property
+    def units(self) -> tuple[Array, Array]:
+        """The centre and scale of standard units, each (columns, 1)."""
+        total, centre, scale = self.moments.pooled
+        scale = np.where(self.moments.constant, 0.0, scale)
+        if (prior := self.family.prior) is not None:
+            centre = np.where(total > 0, centre, np.mean(prior.mu))
+            # A prior far wider than the data, or far from them, must not overflow either.
+            reach = np.sqrt(np.max(prior.beta)) + np.abs(centre - np.mean(prior.mu))
+            scale = np.where(scale > 0, np.maximum(scale, 1e-50 * reach), reach)
+        return centre[:, None], np.where(scale > 0, scale, 1.0)[:, None]
+
+    @cached_property
+    def sample(self) -> Sample:
+        centre, scale = self.units
+        count = self.moments.count * self.active[:, None]
+        mean = np.where(count > 0, self.moments.mean - centre, 0.0) / scale
+        return Sample(count, mean, count * (self.moments.deviation / scale) ** 2)
+
+    @cached_property
+    def before(self) -> Belief:
+        centre, scale = self.units
+        prior = self.family.prior or DEFAULT_PRIOR
+        mu, beta = prior.mu, prior.beta
+        if self.family.prior is not None:
+            mu, beta = (mu - centre) / scale, np.maximum(beta / scale / scale, 1e-80)
+        shape = self.moments.count.shape
+        return Belief(*(np.broadcast_to(v, shape) for v in (mu, prior.kappa, prior.alpha, beta)))
+
+    @cached_property
+    def after(self) -> Belief:
+        return self.before.given(self.sample)
+
+    def _curve(self, estimate: str) -> Curve:
+        if estimate == "mle":
+            return self._per_user_unit(Curve.normal(*self.sample.maximum_likelihood()))
+        if estimate == "left out":
+            return self._per_user_unit(self.after.left_out_predictive(self.sample.count))
+        return self._per_user_unit(self.after.predictive(estimate))
+
+    def _per_user_unit(self, curve: Curve) -> Curve:
+        return curve._replace(height=curve.height - np.log(self.units[1]))
+
+    @cached_property
+    def _standardiser(self) -> tuple[Array, Array]:
+        centre, scale = self.units
+        return centre[:, 0], np.where(self.active, scale[:, 0], np.nan)
+
+    def read(self, table: Table) -> Array:
+        centre, scale = self._standardiser
+        with np.errstate(over="ignore"):
+            values = (table.numbers(self.columns) - centre) / scale
+        return np.maximum(np.minimum(values, FARTHEST, out=values), -FARTHEST, out=values)
+
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        missing = np.isnan(table.numbers(self.columns)).sum(axis=1)
+        return missing, np.zeros_like(missing)
+
+    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+        scores = self.cached(self._curve, estimate).at(data[:, :, None])
+        if left_out is not None and estimate == "mle":
+            # The floor and the fallback for an empty class move too, so all classes change.
+            own = is_own(left_out, self.n_classes)[:, None, :] & ~np.isnan(data)[:, :, None]
+            rest = self.sample.without(np.nan_to_num(data)[:, :, None], own * 1.0)
+            curve = self._per_user_unit(Curve.normal(*rest.maximum_likelihood()))
+            scores = curve.at(data[:, :, None])
+        scores[np.isnan(scores)] = 0.0
+        if left_out is not None and estimate != "mle":
+            own_scores = self._left_out_scores(data, estimate, left_out)
+            scores[np.arange(len(data)), :, left_out] = np.where(np.isnan(data), 0.0, own_scores)
+        return scores
+
+    def _left_out_scores(self, data: Array, estimate: str, left_out: Array) -> Array:
+        """Score each cell in its row's own class: (rows, columns)."""
+
+        def own(values: Array) -> Array:
+            return values.T[left_out]
+
+        if estimate != "bayes":
+            rest = Sample(*map(own, self.sample)).without(data, np.ones(data.shape))
+            rest = rest._replace(count=np.where(rest.count < -1e-9, np.nan, rest.count))
+            curve = Belief(*map(own, self.before)).given(rest).predictive(estimate)
+            return curve.at(data) - np.log(self.units[1].T)
+        centre, slope, power, height = map(own, self.cached(self._curve, "left out")[:4])
+        change = slope * (data - centre) ** 2
+        # Without the row, beta is still at least the prior's; rounding must not take it lower.
+        least = own(self.before.beta / self.after.beta)
+        change[change < -1.001] = np.nan
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return height + power * np.where(1 + change < least, np.log(least), np.log1p(change))
+
+    def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        present = ~np.isnan(data)
+        values = np.where(present, data, 0.0)
+        rows, draws = chosen.shape
+        apart, joined = np.empty((2, rows, self.n_classes, draws))
+        for k in range(self.n_classes):
+            belief = Belief(*(parameter[:, k] for parameter in self.after))
+            with_row = belief.given(Sample(np.ones(len(self.columns)), values, np.zeros(1)))
+            apart[:, k] = _draw_scores(belief, values, present, weights, rng)
+            joined[:, k] = _draw_scores(with_row, values, present, weights, rng)
+        return where_chosen(chosen, joined, apart)
+
+    def _in_user_units(self, belief: Belief, name: Column) -> NormalInverseGamma:
+        j = self.columns.index(name)
+        centre, scale = (float(unit[j, 0]) for unit in self.units)
+        mu, kappa, alpha, beta = (parameter[j] for parameter in belief)
+        with np.errstate(over="ignore"):
+            beta = (beta * scale * scale).clip(SMALLEST, np.finfo(float).max)
+        return NormalInverseGamma(centre + scale * mu, kappa, alpha, beta)
+
+    def prior_of(self, name: Column) -> NormalInverseGamma:
+        return self.family.prior or self._in_user_units(self.before, name)[0]
+
+    def posterior(self, name: Column) -> NormalInverseGamma:
+        return self._in_user_units(self.after, name)
+
+    def marginals(self, name: Column) -> list[Marginal]:
+        from scipy import stats
+
+        j = self.columns.index(name)
+        centre, scale = (float(unit[j, 0]) for unit in self.units)
+        beliefs = [self._in_user_units(belief, name) for belief in (self.before, self.after)]
+
+        def point(estimate: str) -> tuple[Array, Array]:
+            if estimate == "mle":
+                mean, variance = self.sample.maximum_likelihood()
+            elif estimate == "bayes":  # The mean of 1/σ² exists even where that of σ² does not.
+                mean, variance = self.after.mu, self.after.beta / self.after.alpha
+            else:
+                mean, variance = self.after.mu, self.after.modal_variance(estimate)
+            with np.errstate(over="ignore"):
+                return centre + scale * mean[j], variance[j] * scale * scale
+
+        means = [stats.t(2 * b.alpha, b.mu, np.sqrt(b.beta / b.alpha / b.kappa)) for b in beliefs]
+        variances = [stats.invgamma(b.alpha, scale=b.beta) for b in beliefs]
+        return [
+            Marginal("mean", means[0], means[1], lambda estimate: point(estimate)[0]),
+            Marginal("variance", variances[0], variances[1], lambda estimate: point(estimate)[1]),
+        ]
+
+    def log_evidence(self) -> float:
+        jacobian = self.sample.count * np.log(self.units[1])
+        return float((self.before.log_evidence(self.sample) - jacobian).sum())
+
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        return dict.fromkeys(["mean", "variance"], ("column", list(map(str, self.columns))))
+
+    def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
+        belief = self.before if source == "prior" else self.after
+        gammas = np.moveaxis(log_gamma_draws(belief.alpha, draws, rng), -1, 0)
+        variance = belief.beta * np.exp(-gammas.clip(min=-400))
+        return self._parameters(rng.normal(belief.mu, np.sqrt(variance / belief.kappa)), variance)
+
+    def _parameters(self, mean: Any, variance: Any) -> Parameters:
+        centre, scale = self.units
+        return {"mean": centre + scale * mean, "variance": scale**2 * variance}
+
+    def scores_at(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
+        centre, scale = self.units
+        mean, precision = (parameters["mean"] - centre) / scale, scale**2 / parameters["variance"]
+        values = np.nan_to_num(data)
+        height = xp.log(precision / scale**2) - LOG_TWO_PI - precision * mean**2
+        return (
+            xp.matmul(~np.isnan(data) * 0.5, height)
+            + xp.matmul(values, precision * mean)
+            - xp.matmul(values**2 / 2, precision)
+        )
+
+    def simulate(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Any]:
+        values = rng.normal(
+            parameters["mean"][:, classes], parameters["variance"][:, classes] ** 0.5
+        )
+        total, constant, _ = self.moments.pooled
+        values[~self.active] = np.where(total > 0, constant, np.nan)[~self.active, None]
+        return dict(zip(self.columns, values, strict=True))
+
+    def to_pymc(self, prefix: str) -> Parameters:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        dims = f"{prefix}_column", "class"
+        mu, kappa, alpha, beta = map(np.array, self.before)
+        variance = pm.InverseGamma(f"{prefix}_standard_variance", alpha, beta, dims=dims)
+        mean = pm.Normal(f"{prefix}_standard_mean", mu, pt.sqrt(variance / kappa), dims=dims)
+        count, sample_mean, squares = self.sample
+        misfit = (squares + count * (sample_mean - mean) ** 2) / variance
+        normaliser = count * (pt.log(variance) + LOG_TWO_PI + 2 * np.log(self.units[1]))
+        pm.Potential(f"{prefix}_likelihood", -0.5 * (misfit + normaliser).sum())
+        return {
+            name: pm.Deterministic(f"{prefix}_{name}", value, dims=dims)
+            for name, value in self._parameters(mean, variance).items()
+        }
+
+
+def _draw_scores(
+    belief: Belief, values: Array, present: Array, weights: Array, rng: np.random.Generator
+) -> Array:
+    """Draw one class's log likelihoods, (rows, draws), as a single matrix product.
+
+    With 1/σ² = g/β and μ = m + zσ/√κ, the standard score is r√g − z/√κ for r = (x − m)/√β.
+    Only r and β depend on the row, so all rows share g and z.
+    """
+    log_g = log_gamma_draws(belief.alpha, weights.shape[1], rng)
+    root_g = np.exp(log_g / 2)
+    z = rng.standard_normal(log_g.shape) / np.sqrt(belief.kappa)[:, None]
+    r = (values - belief.mu) / np.sqrt(belief.beta) * present
+    of_rows = np.hstack([present, present * np.log(belief.beta), r, r**2])
+    of_draws = np.stack([log_g - z**2, -np.ones(z.shape), 2 * root_g * z, -(root_g**2)])
+    return of_rows @ (0.5 * of_draws * weights).reshape(-1, weights.shape[1])

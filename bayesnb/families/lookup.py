@@ -1,0 +1,33 @@
+"""Sums of table rows, written as products with sparse 0/1 matrices."""
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.numerics import Array
+
+
+def one_hot(cells: Array, size: int) -> sparse.csr_array:
+    """Mark the cells that each row holds, skipping negative ones: (rows, size)."""
+    held = cells >= 0
+    starts = np.append(0, held.sum(axis=1).cumsum())
+    return sparse.csr_array((np.ones(starts[-1]), cells[held], starts), shape=(len(cells), size))
+
+
+def with_blank_rows(table: Array) -> Array:
+    """Append the two rows of zeros that MISSING and UNSEEN index."""
+    return np.concatenate([table, np.zeros((2, *table.shape[1:]))])
+
+
+def distinct_entries(
+    starts: Array, columns: Array, values: Array
+) -> tuple[sparse.csr_array, Array, Array]:
+    """Find the distinct (column, value) pairs of a sparse matrix, and which rows hold each."""
+    pairs, which = np.unique(columns + 1j * values, return_inverse=True)
+    holds = sparse.csr_array((np.ones(len(which)), which, starts), (len(starts) - 1, len(pairs)))
+    return holds, pairs.real.astype(np.intp), pairs.imag
+
+
+def draw_sums(holds: sparse.csr_array, table: Array) -> Array:
+    """Add up a (cells, classes, draws) table for each row: (rows, classes, draws)."""
+    _, classes, draws = table.shape
+    return (holds @ table.reshape(len(table), classes * draws)).reshape(-1, classes, draws)

@@ -1,0 +1,239 @@
+"""The Multinomial family. Its columns are called words here, and its rows documents.
+
+A document's multinomial coefficient is the same in every class, and is left out.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.blocks import blocks
+from bayesnb.checks import shown
+from bayesnb.families.base import (
+    Family,
+    Parameters,
+    Share,
+    Smoothing,
+    is_own,
+    subtract_counts,
+    where_chosen,
+)
+from bayesnb.families.counted import CountedTerm
+from bayesnb.families.dirichlet_tables import cleared, proportions, pseudo_counts
+from bayesnb.families.lookup import distinct_entries, draw_sums
+from bayesnb.inputs.table import Column, Columns, Table, bad_value
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import Array, log, log_gamma_draws, log_rising
+from bayesnb.priors import Dirichlet, HierarchicalDirichlet
+
+SUMMARY_WORDS = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Multinomial(Family):
+    """Several columns of counts, as one draw from a multinomial with probabilities θ.
+
+    The exact predictive is a Dirichlet-multinomial. Counts may be fractional, as TF-IDF's are.
+
+    Parameters
+    ----------
+    prior : Dirichlet or HierarchicalDirichlet, optional
+        The default is Dirichlet(the model's `smoothing`).
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> model = bnb.NaiveBayes(bnb.Multinomial()).fit([[3, 1], [1, 0]], [0, 1])
+    >>> model.predict_proba([[1, 1]]).round(3)
+    array([[0.533, 0.467]])
+    """
+
+    prior: Dirichlet | HierarchicalDirichlet | None = None
+    _priors = (Dirichlet, HierarchicalDirichlet)
+    _joint = True
+
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "MultinomialTerm":
+        shape = np.shape(self.prior.concentration) if self.prior else ()
+        labelled = getattr(self.prior, "levels", None)
+        if (shape and shape[-1] != len(columns)) or (labelled and labelled != tuple(columns)):
+            raise ValueError(f"{self.prior!r} does not match the columns {shown(columns)}.")
+        return MultinomialTerm(self, columns, smoothing, np.zeros((len(columns), 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class MultinomialTerm(CountedTerm):
+    """Rows are read as a canonical sparse matrix of positive counts."""
+
+    @property
+    def names(self) -> Columns:
+        few = len(self.columns) <= 4
+        return [tuple(self.columns) if few else f"{self.columns[0]} ... {self.columns[-1]}"]
+
+    @property
+    def words_can_go(self) -> bool:
+        """Whether a word with no count leaves the vocabulary."""
+        return False
+
+    def labels(self) -> list[Sequence[Any]]:
+        return [self.columns]
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        counts = np.zeros((len(self.columns), target.n_classes))
+        for rows in blocks(table.n_rows, table.width, 2**20):
+            counts += target.rows(rows).sums(self.read(table.rows(rows)))
+        return replace(self, counts=counts)
+
+    def plus(self, other: Self) -> Self:
+        return replace(self, counts=self.counts + other.counts)
+
+    def minus(self, other: Self) -> Self:
+        return replace(self, counts=subtract_counts(self.counts, other.counts, self.cell_name))
+
+    def read_width(self, table: Table) -> int:
+        return table.width
+
+    def read(self, table: Table) -> sparse.csr_array:
+        counts = table.unchecked_counts(self.columns).astype(float)
+        for entry in np.flatnonzero((counts.data < 0) | np.isinf(counts.data))[:1]:
+            column, value = self.columns[counts.indices[entry]], counts.data[entry]
+            raise bad_value(column, value, "a count must be finite and not negative")
+        counts.data = np.nan_to_num(counts.data).clip(max=1e150)
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        return counts
+
+    def as_counts(self, data: sparse.csr_array) -> sparse.csr_array:
+        return data
+
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        counts = table.unchecked_counts(self.columns)
+        missing = _row_sums(counts, np.isnan(counts.data)).astype(int)
+        return missing, np.zeros_like(missing)
+
+    def _log_table(self, estimate: str) -> Array:
+        return log(self.tables.probabilities(estimate))
+
+    def column_scores(
+        self, data: sparse.csr_array, estimate: str, left_out: Array | None = None
+    ) -> Array:
+        if estimate != "bayes" and left_out is None:
+            return (data @ self.cached(self._log_table, estimate))[:, None]
+        of_words, of_length = self._word_scores(data, estimate, left_out)
+        return (_row_sums(data, of_words) + of_length)[:, None]
+
+    def _word_scores(
+        self, data: sparse.csr_array, estimate: str, left_out: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Score each entry (entries, classes), and each document's length (rows, classes)."""
+        tables, n_rows = self.tables, data.shape[0]
+        rows = np.repeat(np.arange(n_rows), np.diff(data.indptr))
+        x = data.data[:, None]
+        counts, pseudo = (
+            self.counts[data.indices],
+            pseudo_counts(tables.prior[data.indices], estimate),
+        )
+        totals = np.repeat(tables.totals, n_rows, axis=0)
+        pseudo_totals = np.repeat(tables.pseudo_totals(estimate), n_rows, axis=0)
+        if left_out is not None:
+            own = is_own(left_out, self.n_classes)
+            counts = cleared(counts - own[rows] * x)
+            totals = cleared(totals - own * _row_sums(data, x))
+            if self.words_can_go:
+                gone = counts.sum(axis=1, keepdims=True) == 0
+                x = x * ~gone
+                pseudo_totals = pseudo_totals - _row_sums(data, pseudo * gone)
+        if estimate == "bayes":
+            of_length = -log_rising(totals + pseudo_totals, _row_sums(data, x))
+            return log_rising(counts + pseudo, x), of_length
+        shares = proportions(counts, totals[rows], pseudo, pseudo_totals[rows])
+        return x * log(np.where(x > 0, shares, 1.0)), np.zeros(totals.shape)
+
+    def draw_size(self, data: sparse.csr_array) -> int:
+        return len(np.unique(data.indices + 1j * data.data))
+
+    def _draw_parts(
+        self, data: sparse.csr_array, draws: int, rng: np.random.Generator
+    ) -> tuple[sparse.csr_array, list[tuple[Array, Array]]]:
+        """Draw log θ as log Gamma − log total, without and then with each document added.
+
+        Returns which distinct entries each row holds, and for both cases the entries' parts
+        (entries, classes, draws) and the rows' length parts (rows, classes, draws).
+        """
+        holds, words, x = distinct_entries(data.indptr, data.indices, data.data)
+        held, word = np.unique(words, return_inverse=True)
+        gammas, total, _ = self.tables.draw_gammas(held, draws, rng)
+        gammas = gammas[word]
+        # Gamma(a + x) = Gamma(a) + Gamma(x).
+        extra = log_gamma_draws(x, draws, rng)[:, None]
+        new_total = np.logaddexp(total, log(draw_sums(holds, np.exp(extra))))
+        x, length = x[:, None, None], (holds @ x)[:, None, None]
+        apart = x * gammas, -length * total
+        return holds, [apart, (x * np.logaddexp(gammas, extra), -length * new_total)]
+
+    def draw(
+        self, data: sparse.csr_array, chosen: Array, rng: np.random.Generator, weights: Array
+    ) -> Array:
+        if not data.nnz:
+            return np.zeros((len(chosen), self.n_classes, chosen.shape[1]))
+        holds, cases = self._draw_parts(data, chosen.shape[1], rng)
+        apart, joined = (draw_sums(holds, words) + length for words, length in cases)
+        return where_chosen(chosen, joined, apart) * weights[0]
+
+    def shares(
+        self, row: Table, estimate: str, chosen: Array, rng: np.random.Generator
+    ) -> Iterator[Share]:
+        data, name, labels = self.read(row), self.names[0], self.labels()[0]
+        if not data.nnz:
+            yield Share(
+                name, None, np.zeros(self.n_classes), np.zeros((self.n_classes, chosen.size))
+            )
+            return
+        of_words, of_length = self._word_scores(data, estimate)
+        _, (apart, joined) = self._draw_parts(data, chosen.shape[1], rng)
+        words = where_chosen(chosen.repeat(data.nnz, axis=0), joined[0], apart[0])
+        length = where_chosen(chosen, joined[1], apart[1])[0]
+        # Each word takes its part of the normaliser, so that a word as common in one class as in
+        # another has no share, however much text each class has. The length line keeps the rest.
+        x = data.data[:, None]
+        words += x[:, :, None] / x.sum() * length
+        if estimate == "bayes":
+            normaliser = x * np.log(self.tables.totals + self.tables.prior_totals)
+            of_words, of_length = of_words - normaliser, of_length + normaliser.sum(axis=0)
+        for word, score, draws in zip(data.indices, of_words, words, strict=True):
+            yield Share(name, labels[word], score, draws)
+        if estimate == "bayes":
+            yield Share(name, "(length)", of_length[0], np.repeat(of_length.T, chosen.size, axis=1))
+
+    def listed_levels(self, distribution: int) -> Sequence[int]:
+        return np.argsort(-self.counts.sum(axis=1), kind="stable")[:SUMMARY_WORDS].tolist()
+
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        return {"probability": ("level", list(map(str, self.columns)))}
+
+    def _documents(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> list[Array]:
+        """Draw each document's words. Length is not modelled: it is Poisson around the mean."""
+        lengths = rng.poisson(self.counts.sum() / learned, len(classes))
+        cumulative = np.cumsum(parameters["probability"].T, axis=1)[:, :-1]
+        pairs = zip(classes, lengths, strict=True)
+        return [cumulative[k].searchsorted(rng.random(length), "right") for k, length in pairs]
+
+    def simulate(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Any]:
+        documents = self._documents(parameters, classes, rng, learned)
+        counts = [np.bincount(words, minlength=len(self.columns)) for words in documents]
+        return dict(zip(self.columns, np.transpose(counts), strict=True))
+
+
+def _row_sums(data: sparse.csr_array, values: Array) -> Array:
+    """Add up, for each row, an array that has a row for each stored entry."""
+    entries = len(values)
+    shape = data.shape[0], entries
+    return sparse.csr_array((np.ones(entries), np.arange(entries), data.indptr), shape) @ values

@@ -1,0 +1,109 @@
+"""The Normal model with a Normal-InverseGamma prior, on arrays whose last axis is the class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnb.numerics import LOG_TWO_PI, Array, divide, log_rising
+
+VARIANCE_FLOOR = 1e-9
+
+
+class Sample(NamedTuple):
+    """Count, mean and centred sum of squares."""
+
+    count: Array  # type: ignore[assignment]
+    mean: Array
+    squares: Array
+
+    def without(self, x: Array, weight: Array) -> "Sample":
+        count = self.count - weight
+        gap = x - self.mean
+        squares = self.squares - weight * divide(self.count, count) * gap**2
+        mean = self.mean - divide(weight, count) * gap
+        return Sample(count, mean, np.where(count > 0, squares.clip(min=0), 0.0))
+
+    def maximum_likelihood(self) -> tuple[Array, Array]:
+        """Return means and floored variances; an empty class takes those of all classes."""
+        total = self.count.sum(axis=-1, keepdims=True)
+        mean = divide((self.count * self.mean).sum(axis=-1, keepdims=True), total)
+        spread = self.squares + self.count * (self.mean - mean) ** 2
+        variance = divide(spread.sum(axis=-1, keepdims=True), total)
+        own = divide(self.squares, self.count, variance)
+        # NaN, for a column with no spread, makes it count as missing.
+        floor = np.where(variance > 1e-14, VARIANCE_FLOOR * variance, np.nan)
+        return np.where(self.count > 0, self.mean, mean), np.maximum(own, floor)
+
+
+class Curve(NamedTuple):
+    """A log density: height + power × f(slope × (x − centre)²).
+
+    f is log1p for a Student-t, and the identity for a Normal.
+    """
+
+    centre: Array
+    slope: Array
+    power: Array
+    height: Array
+    heavy_tailed: bool
+
+    @classmethod
+    def normal(cls, mean: Array, variance: Array) -> "Curve":
+        height = -0.5 * (LOG_TWO_PI + np.log(variance))
+        return cls(mean, 1 / variance, np.full(height.shape, -0.5), height, False)
+
+    def at(self, x: Array) -> Array:
+        values = x - self.centre
+        values *= values
+        values *= self.slope
+        if self.heavy_tailed:
+            np.log1p(values, out=values)
+        values *= self.power
+        values += self.height
+        return values
+
+
+class Belief(NamedTuple):
+    """Normal-InverseGamma parameters, before or after the data."""
+
+    mu: Array
+    kappa: Array
+    alpha: Array
+    beta: Array
+
+    def given(self, sample: Sample) -> "Belief":
+        kappa = self.kappa + sample.count
+        gap = sample.mean - self.mu
+        share = sample.count / kappa
+        beta = self.beta + (sample.squares + self.kappa * share * gap**2) / 2
+        return Belief(self.mu + share * gap, kappa, self.alpha + sample.count / 2, beta)
+
+    def modal_variance(self, estimate: str) -> Array:
+        return self.beta / (self.alpha + (1.5 if estimate == "map-constrained" else 0.5))
+
+    def predictive(self, estimate: str) -> Curve:
+        if estimate != "bayes":
+            return Curve.normal(self.mu, self.modal_variance(estimate))
+        slope = self.kappa / (2 * self.beta * (self.kappa + 1))
+        height = log_rising(self.alpha, 0.5) + 0.5 * np.log(slope / np.pi)
+        return Curve(self.mu, slope, -(self.alpha + 0.5), height, True)
+
+    def left_out_predictive(self, count: Array) -> Curve:
+        """Return p(x | the other rows) as a function of a learned x.
+
+        It is the ratio of the evidences with and without x, and has the Student-t's form with
+        the signs turned. A class with less than one row gives NaN.
+        """
+        learned = np.where(count >= 1 - 1e-9, 1.0, np.nan)
+        kappa, alpha = (self.kappa - 1) * learned, (self.alpha - 0.5) * learned
+        height = log_rising(alpha, 0.5) + 0.5 * np.log(kappa / (2 * np.pi * self.beta * self.kappa))
+        return Curve(self.mu, -self.kappa / (2 * self.beta * kappa), alpha, height, True)
+
+    def log_evidence(self, sample: Sample) -> Array:
+        after = self.given(sample)
+        return (
+            log_rising(self.alpha, sample.count / 2)
+            + self.alpha * np.log(self.beta)
+            - after.alpha * np.log(after.beta)
+            + 0.5 * (np.log(self.kappa / after.kappa) - sample.count * LOG_TWO_PI)
+        )

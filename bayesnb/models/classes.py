@@ -1,0 +1,134 @@
+"""The classes, their counts and their prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.checks import listed, shown
+from bayesnb.families.base import subtract_counts, take_classes
+from bayesnb.families.dirichlet_tables import DirichletTables, cleared, pseudo_counts
+from bayesnb.inputs.target import as_labels, find_labels, join_labels, read_target
+from bayesnb.numerics import Array, log, log_gamma_draws
+from bayesnb.priors import Dirichlet
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Sorted labels with their weighted counts.
+
+    `prior` holds Dirichlet concentrations or, if `fixed`, probabilities: one for all classes, or
+    one each, in the order of `prior_labels` if those are given. Declared classes stay when empty.
+    """
+
+    labels: Array
+    counts: Array
+    declared: Array
+    prior: Array
+    prior_labels: Array | None
+    fixed: bool
+
+    @classmethod
+    def start(cls, class_prior: Any) -> Self:
+        if class_prior is None:
+            class_prior = Dirichlet(1.0)
+        if fixed := not isinstance(class_prior, Dirichlet):
+            prior, levels = _read_probabilities(class_prior)
+        else:
+            prior, levels = np.array(class_prior.concentration), class_prior.levels
+        labels = None if levels is None else as_labels(list(levels))
+        return cls(np.zeros(0), np.zeros(0), np.zeros(0), prior, labels, fixed)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def declaring(self, labels: Any) -> Self:
+        labels = as_labels(labels)
+        declared = read_target(labels, None, len(labels))[0].labels
+        return replace(self, declared=join_labels(self.declared, declared))
+
+    def on(self, labels: Array) -> tuple[Self, Array]:
+        """Move to other labels. Also return where each was before, negative for a new one."""
+        positions = find_labels(self.labels, labels)
+        return replace(self, labels=labels, counts=take_classes(self.counts, positions)), positions
+
+    def minus(self, other: Self) -> Self:
+        counts = subtract_counts(
+            self.counts, other.counts, lambda k: f"class {shown(self.labels[k])}"
+        )
+        return replace(self, counts=counts)
+
+    @cached_property
+    def tables(self) -> DirichletTables:
+        prior = self.prior
+        if self.prior_labels is not None:
+            positions = find_labels(self.prior_labels, self.labels)
+            if (positions < 0).any():
+                raise ValueError(
+                    f"class_prior lacks the class {listed(self.labels[positions < 0])}."
+                )
+            prior = prior[positions]
+        if prior.ndim and prior.shape != self.labels.shape:
+            raise ValueError(
+                f"class_prior has {prior.size} entries, but there are {len(self)} classes: "
+                f"{listed(self.labels)}. If more are to come, pass classes= to partial_fit."
+            )
+        prior = np.broadcast_to(prior, len(self))[:, None]
+        return DirichletTables(self.counts[:, None], prior, np.array([len(self)]))
+
+    def check(self, estimate: str) -> None:
+        posterior = self.tables.posterior[:, 0]
+        if estimate == "map-constrained" and not self.fixed and posterior.min() < 1:
+            raise ValueError(
+                f"There is no constrained mode: class {shown(self.labels[posterior.argmin()])} has "
+                f'count plus concentration {posterior.min():g}, below 1. Use estimate="map".'
+            )
+
+    def log_prior(self, estimate: str, left_out: Array | None = None) -> Array:
+        """Return log P(class): (classes,), or with rows left out (rows, classes)."""
+        if self.fixed:
+            return log(self.tables.prior[:, 0])
+        counts = self.counts if left_out is None else cleared(self.counts - np.eye(len(self)))
+        counts = counts + pseudo_counts(self.tables.prior[:, 0], estimate)
+        with np.errstate(invalid="ignore"):
+            logs = log(counts / counts.sum(axis=-1, keepdims=True))
+        return logs if left_out is None else logs[left_out]
+
+    def draw(self, chosen: Array, rng: np.random.Generator) -> Array:
+        """Draw log P(class), up to a constant, with one more row in each chosen class."""
+        rows, draws = chosen.shape
+        if self.fixed:
+            return np.tile(self.log_prior("bayes")[:, None], (rows, 1, draws))
+        apart = log_gamma_draws(self.tables.posterior[:, 0], draws, rng)
+        joined = log(np.exp(apart) + rng.standard_exponential(draws))
+        return np.where(chosen[:, None] == np.arange(len(self))[:, None], joined, apart)
+
+    def draw_probabilities(self, draws: int, rng: np.random.Generator, source: str) -> Array:
+        if self.fixed:
+            return np.tile(self.tables.prior.T, (draws, 1))
+        shapes = self.tables.posterior if source == "posterior" else self.tables.prior
+        return self.tables.draw_probabilities(shapes, draws, rng)[:, 0].T
+
+    def log_evidence(self) -> float:
+        if not self.fixed:
+            return self.tables.log_evidence()
+        return float(self.counts[self.counts > 0] @ self.log_prior("bayes")[self.counts > 0])
+
+
+def _read_probabilities(given: Any) -> tuple[Array, Any]:
+    labelled = dict(given.items()) if isinstance(given, Mapping | pd.Series) else None
+    values = np.array(list(labelled.values()) if labelled else given)
+    if not (
+        values.dtype.kind in "iuf"
+        and values.ndim == 1
+        and (values >= 0).all()
+        and abs(values.sum() - 1) < 1e-6
+    ):
+        raise ValueError(
+            "class_prior must be a Dirichlet, or probabilities that are not negative and sum to 1; "
+            f"got {shown(given)}."
+        )
+    return values / values.sum(), labelled

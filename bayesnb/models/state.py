@@ -1,0 +1,177 @@
+"""All that a fitted model knows, as one immutable value that adds and subtracts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnb.blocks import blocks
+from bayesnb.checks import check_choice, listed, shown
+from bayesnb.families.base import ESTIMATES, Term
+from bayesnb.inputs.schema import Schema
+from bayesnb.inputs.table import Column, Columns, Table
+from bayesnb.inputs.target import Target, find_labels, join_labels
+from bayesnb.models.classes import Classes
+from bayesnb.numerics import Array, choose, softmax
+
+DRAW_CELLS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A column that is in no term and not dropped has had no value yet."""
+
+    schema: Schema
+    classes: Classes
+    terms: tuple[Term, ...]
+
+    def waiting(self) -> Columns:
+        if not self.terms and not self.schema.dropped:
+            return self.schema.columns
+        settled = sum(len(term.columns) for term in self.terms) + len(self.schema.dropped)
+        if settled == len(self.schema.columns):
+            return ()
+        known = {column for term in self.terms for column in term.columns} | {*self.schema.dropped}
+        return tuple(column for column in self.schema.columns if column not in known)
+
+    def families(self) -> dict[Column, Any]:
+        """Map each column to its family, "drop", or None while it has had no value."""
+        settled = {column: family for term in self.terms for column, family in term.by_column()}
+        settled |= dict.fromkeys(self.schema.dropped, "drop")
+        return {column: settled.get(column) for column in self.schema.columns}
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        """Return a state like this one, with the statistics of these rows alone."""
+        classes = replace(self.classes, labels=target.labels, counts=target.totals())
+        terms = tuple(term.summarise(table, target) for term in self.terms)
+        return replace(self, classes=classes, terms=terms)
+
+    def on(self, labels: Array) -> Self:
+        classes, positions = self.classes.on(labels)
+        if np.array_equal(positions, np.arange(len(self.classes))):
+            return replace(self, classes=classes)
+        terms = tuple(term.with_classes(positions) for term in self.terms)
+        return replace(self, classes=classes, terms=terms)
+
+    def with_declared(self) -> Self:
+        return self.on(join_labels(self.classes.labels, self.classes.declared))
+
+    def plus(self, other: Self) -> Self:
+        labels = join_labels(self.classes.labels, other.classes.labels)
+        mine, theirs = self.on(labels), other.on(labels)
+        classes = replace(
+            mine.classes,
+            counts=mine.classes.counts + theirs.classes.counts,
+            declared=join_labels(mine.classes.declared, theirs.classes.declared),
+        )
+        schema = replace(self.schema, dropped=other.schema.dropped | self.schema.dropped)
+        return type(self)(schema, classes, _add_terms(mine.terms, theirs.terms))
+
+    def minus(self, other: Self) -> Self:
+        """Subtract a state that `summarise` made from this one."""
+        classes = self.classes.minus(other.classes)
+        if not classes.counts.any():
+            raise ValueError("Cannot forget these rows: the model would have no rows left.")
+        terms = tuple(a.minus(b) for a, b in zip(self.terms, other.terms, strict=True))
+        stays = (classes.counts > 0) | (find_labels(classes.declared, classes.labels) >= 0)
+        return replace(self, classes=classes, terms=terms).on(classes.labels[stays])
+
+    def check_mergeable(self, other: Self) -> None:
+        mine, theirs = self.families(), other.families()
+        if odd := mine.keys() ^ theirs.keys():
+            raise ValueError(f"Cannot merge: only one model has the column(s) {listed(odd)}.")
+        for column, family in mine.items():
+            if None not in (family, theirs[column]) and family != theirs[column]:
+                raise ValueError(
+                    f"Cannot merge: column {shown(column)} is {family!r} in one model and "
+                    f"{theirs[column]!r} in the other. Name its family in features."
+                )
+
+    @cached_property
+    def _log_priors(self) -> dict[str, Array]:
+        return {}
+
+    def log_prior(self, estimate: str) -> Array:
+        """Return log P(class), having checked once that the estimate exists."""
+        if check_choice("estimate", estimate, ESTIMATES) not in self._log_priors:
+            self.classes.check(estimate)
+            for term in self.terms:
+                term.check(estimate)
+            self._log_priors[estimate] = self.classes.log_prior(estimate)
+        return self._log_priors[estimate]
+
+    def joint(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
+        """Return log p(row, class): the one quantity that every prediction derives from."""
+        prior = self.log_prior(estimate)
+        if left_out is not None:
+            prior = self.classes.log_prior(estimate, left_out)
+        total = None
+        for term in self.terms:
+            scores = term.scores(table, estimate, left_out)
+            if left_out is not None and np.isnan(scores).any():
+                raise ValueError(
+                    "Only training rows of weight 1 or more can be left out, but a value in "
+                    f"{listed(term.columns)} was not learned with its row's class."
+                )
+            scores += prior if total is None else total
+            total = scores
+        return np.zeros((table.n_rows, len(self.classes))) + prior if total is None else total
+
+    def ignored(self, table: Table) -> Array:
+        """Count each row's missing and unseen values: (2, rows)."""
+        counts = np.zeros((2, table.n_rows), dtype=int)
+        for term in self.terms:
+            counts += term.ignored(table)
+        for column in self.waiting():
+            counts[(table.labels(column)[0] >= 0).astype(int), np.arange(table.n_rows)] += 1
+        return counts
+
+    def choose_classes(self, predictive: Array, draws: int, rng: np.random.Generator) -> Array:
+        """Draw each row's class from its predictive, stratified to cut Monte Carlo error."""
+        return choose(predictive, (rng.permutation(draws) + rng.random(draws)) / draws)
+
+    def draw_joint(
+        self,
+        table: Table,
+        chosen: Array,
+        rng: np.random.Generator,
+        weigh: Callable[[int, slice], Array] | None = None,
+    ) -> Array:
+        """Draw log p(row, class | θ), (rows, classes, draws), with θ conditioned on the row.
+
+        `weigh(term's number, draws)` gives weights on that term's columns.
+        """
+        total = self.classes.draw(chosen, rng)
+        for number, term in enumerate(self.terms):
+            data = term.read(table)
+            size = (term.draw_size(data) + table.n_rows) * len(self.classes)
+            for part in blocks(chosen.shape[1], size, DRAW_CELLS):
+                shape = len(term.names), part.stop - part.start
+                weights = np.ones(shape) if weigh is None else weigh(number, part)
+                total[:, :, part] += term.draw(data, chosen[:, part], rng, weights)
+        return total
+
+    def draw_proba(self, table: Table, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return draws of P(class | row, θ), and their exact mean."""
+        predictive = softmax(self.joint(table, "bayes"))
+        chosen = self.choose_classes(predictive, draws, rng)
+        return softmax(self.draw_joint(table, chosen, rng)), predictive
+
+
+def _add_terms(mine: tuple[Term, ...], theirs: tuple[Term, ...]) -> tuple[Term, ...]:
+    """Add term to term, splitting those whose columns were settled by different batches."""
+    if [term.columns for term in mine] == [term.columns for term in theirs]:
+        return tuple(a.plus(b) for a, b in zip(mine, theirs, strict=True))
+    homes = [{c: term for term in terms for c in term.columns} for terms in (mine, theirs)]
+    groups: dict[tuple[Term, ...], list[Column]] = {}
+    for column in homes[0] | homes[1]:
+        groups.setdefault(tuple(home[column] for home in homes if column in home), []).append(
+            column
+        )
+    added = []
+    for terms, columns in groups.items():
+        first, *second = (term.select(columns) for term in terms)
+        added.append(first.plus(second[0]) if second else first)
+    return tuple(added)

@@ -1,0 +1,72 @@
+"""On data simulated from the prior, 90% intervals must hold the truth 90% of the time."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import softmax
+
+import bayesnb as bnb
+
+WORLDS, QUERIES = 300, 10
+
+
+def categorical(rng, y, columns, levels):
+    theta = rng.dirichlet(np.ones(levels), (2, columns))
+    X = (rng.random((len(y), columns, 1)) > theta[y].cumsum(axis=2)[..., :-1]).sum(axis=2)
+    return (
+        bnb.Categorical(categories=range(levels)),
+        X,
+        np.log(theta[:, range(columns), X]).sum(2).T,
+    )
+
+
+def bernoulli(rng, y, columns, levels):
+    return bnb.Bernoulli(), *categorical(rng, y, columns, 2)[1:]
+
+
+def gaussian(rng, y, columns, levels):
+    sd = rng.gamma(3, 1 / 2, (2, columns)) ** -0.5
+    mean = rng.normal(0, sd / 2)
+    X = rng.normal(mean[y], sd[y])
+    family = bnb.Gaussian(bnb.NormalInverseGamma(0, 4, 3, 2))
+    return family, X, stats.norm.logpdf(X[:, None], mean, sd).sum(axis=2)
+
+
+def poisson(rng, y, columns, levels):
+    rate = rng.gamma(2, 1, (2, columns))
+    X = rng.poisson(rate[y])
+    return bnb.Poisson(bnb.Gamma(2, 1)), X, stats.poisson.logpmf(X[:, None], rate).sum(axis=2)
+
+
+def multinomial(rng, y, columns, levels):
+    theta = rng.dirichlet(np.ones(columns), 2)
+    X = rng.multinomial(2 * levels, theta[y])
+    return bnb.Multinomial(), X, X @ np.log(theta).T
+
+
+def text(rng, y, columns, levels):
+    theta = rng.dirichlet(np.ones(columns), 2)
+    X = rng.multinomial(2 * levels, theta[y])
+    # The model knows only the words it has seen, and their shares among themselves.
+    seen = X[:-QUERIES].any(axis=0)
+    logs = X[:, seen] @ np.log(theta[:, seen] / theta[:, seen].sum(axis=1, keepdims=True)).T
+    return bnb.Text(), [" ".join(np.repeat(range(columns), row).astype(str)) for row in X], logs
+
+
+@pytest.mark.parametrize("size", [(15, 3, 3), (20, 20, 5), (30, 60, 8)], ids=str)
+@pytest.mark.parametrize("world", [categorical, bernoulli, gaussian, poisson, multinomial, text])
+def test_intervals_cover(world, size):
+    rows, columns, levels = size
+    rng = np.random.default_rng(0)
+    held = []
+    for _ in range(WORLDS):
+        share = rng.dirichlet([1, 1])
+        y = rng.choice(2, rows + QUERIES, p=share)
+        family, X, logs = world(rng, y, columns, levels)
+        model = bnb.NaiveBayes(family).partial_fit(X[:rows], y[:rows], classes=[0, 1])
+        truth = softmax(logs[rows:] + np.log(share), axis=1)
+        result = model.predict_uncertainty(X[rows:], draws=200, random_state=rng)
+        # The less probable class, because floats near 1 are too coarse to compare.
+        pick = np.arange(QUERIES), result.proba.argmin(axis=1)
+        held.append((result.lower[pick] <= truth[pick]) & (truth[pick] <= result.upper[pick]))
+    assert 0.88 <= np.mean(held) <= 0.92
