@@ -16,29 +16,41 @@ _HOMES = {
     "Dirichlet": "priors",
     "Gamma": "priors",
     "Gaussian": "families.gaussian",
+    "HierarchicalDirichlet": "priors",
+    "MCMCNaiveBayes": "mcmc.estimator",
     "Multinomial": "families.multinomial",
     "NaiveBayes": "models.naive",
     "NormalInverseGamma": "priors",
     "Poisson": "families.poisson",
+    "StudentT": "families.student_t",
     "Text": "families.text",
+    "compare_estimates": "comparison",
+    "load": "storage",
 }
-_SUBPACKAGES = ("datasets",)
+_SUBPACKAGES = ("datasets", "distributed", "plots")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
 if TYPE_CHECKING:
     from bayesnb import datasets as datasets
+    from bayesnb import distributed as distributed
+    from bayesnb import plots as plots
+    from bayesnb.comparison import compare_estimates as compare_estimates
     from bayesnb.families.bernoulli import Bernoulli as Bernoulli
     from bayesnb.families.categorical import Categorical as Categorical
     from bayesnb.families.gaussian import Gaussian as Gaussian
     from bayesnb.families.multinomial import Multinomial as Multinomial
     from bayesnb.families.poisson import Poisson as Poisson
+    from bayesnb.families.student_t import StudentT as StudentT
     from bayesnb.families.text import Text as Text
+    from bayesnb.mcmc.estimator import MCMCNaiveBayes as MCMCNaiveBayes
     from bayesnb.models.naive import NaiveBayes as NaiveBayes
     from bayesnb.priors import Beta as Beta
     from bayesnb.priors import Dirichlet as Dirichlet
     from bayesnb.priors import Gamma as Gamma
+    from bayesnb.priors import HierarchicalDirichlet as HierarchicalDirichlet
     from bayesnb.priors import NormalInverseGamma as NormalInverseGamma
+    from bayesnb.storage import load as load
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from types import ModuleType
-from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -49,7 +49,10 @@ class Share(NamedTuple):
 class Family(ABC):
     """How a column is distributed within a class."""
 
-    prior: Any = None
+    if TYPE_CHECKING:  # Each family declares the field, in the position that suits it.
+
+        @property
+        def prior(self) -> Any: ...
 
     # Columns with equal families share one vectorised term, unless each needs its own.
     _one_term_a_column: ClassVar[bool] = False

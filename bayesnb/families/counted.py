@@ -172,7 +172,6 @@ class CountedTerm(ParametricTerm):
         import pytensor.tensor as pt
 
         tables = self.tables
-        pm.modelcontext(None).add_coord(f"{prefix}_column", list(map(str, self.names)))
         stacked = self._simplexes(f"{prefix}_shared", tables.prior)[:, 0]
         shared = pm.Deterministic(f"{prefix}_shared", stacked, dims=f"{prefix}_level")
         typical = np.log(self.sizes.clip(min=1))

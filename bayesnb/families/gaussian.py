@@ -269,14 +269,22 @@ class GaussianTerm(ParametricTerm):
         values[~self.active] = np.where(total > 0, constant, np.nan)[~self.active, None]
         return dict(zip(self.columns, values, strict=True))
 
+    def _priors_to_pymc(self, prefix: str) -> tuple[Any, Any]:
+        """Add the mean and variance in standard units; in the user's, NUTS would diverge."""
+        import pymc as pm
+
+        dims = f"{prefix}_column", "class"
+        mu, kappa, alpha, beta = map(np.array, self.before)
+        variance = pm.InverseGamma(f"{prefix}_standard_variance", alpha, beta, dims=dims)
+        spread = pm.math.sqrt(variance / kappa)
+        return pm.Normal(f"{prefix}_standard_mean", mu, spread, dims=dims), variance
+
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm
         import pytensor.tensor as pt
 
         dims = f"{prefix}_column", "class"
-        mu, kappa, alpha, beta = map(np.array, self.before)
-        variance = pm.InverseGamma(f"{prefix}_standard_variance", alpha, beta, dims=dims)
-        mean = pm.Normal(f"{prefix}_standard_mean", mu, pt.sqrt(variance / kappa), dims=dims)
+        mean, variance = self._priors_to_pymc(prefix)
         count, sample_mean, squares = self.sample
         misfit = (squares + count * (sample_mean - mean) ** 2) / variance
         normaliser = count * (pt.log(variance) + LOG_TWO_PI + 2 * np.log(self.units[1]))

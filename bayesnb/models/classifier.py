@@ -11,10 +11,12 @@ from sklearn.exceptions import NotFittedError
 from bayesnb.blocks import blocks, in_threads
 from bayesnb.checks import check_fraction, check_whole, warn
 from bayesnb.decision import Decision, least_risk, read_loss
+from bayesnb.families.base import Share
 from bayesnb.families.text import Text, TextTerm
 from bayesnb.inputs.convert import as_table
 from bayesnb.inputs.table import Column, Table
 from bayesnb.inputs.target import Target, find_labels, read_target
+from bayesnb.models.explaining import Explains
 from bayesnb.models.state import State
 from bayesnb.numerics import Array, log_softmax, softmax
 from bayesnb.uncertainty import Uncertainty, interval, split_entropy
@@ -24,7 +26,7 @@ DRAWN_CELLS = 3 * 2**20
 DRAWING_THREADS = 2
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
     """A subclass gives log scores and draws for a block of rows; the rest follows from them."""
 
     @property
@@ -41,6 +43,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         self, table: Table, draws: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """Return draws of the probabilities (rows, classes, draws), and their exact mean."""
+
+    @abstractmethod
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        """Split one row's `_scores` into parts, the class prior's first."""
 
     def _fitted(self, attribute: str) -> Any:
         try:
@@ -213,6 +219,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return Uncertainty(
             proba, lower, upper, aleatoric, epistemic, missing, unseen, self.classes_, ci_prob
         )
+
+    def save(self, path: Any) -> None:
+        """Write the fitted model to one file, atomically and without pickle. See `bayesnb.load`."""
+        from bayesnb.archive import write_model
+
+        write_model(self, path)
 
     def decide(self, X: Any, loss: Any) -> Decision:
         """Choose, for each row, the action with the least expected loss.

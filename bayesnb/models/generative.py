@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.checks import check_choice, check_fraction, check_positive, listed, shown, unknown
-from bayesnb.families.base import ESTIMATES, Family, ParametricTerm, Smoothing
+from bayesnb.families.base import ESTIMATES, Family, ParametricTerm, Share, Smoothing
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.inputs.convert import TOKEN_LISTS
 from bayesnb.inputs.schema import Schema
@@ -30,10 +30,6 @@ class GenerativeClassifier(Classifier):
     class_prior: Any
     smoothing: Any
     _for_numbers: ClassVar[Family] = Gaussian()
-
-    @property
-    def _state(self) -> State:
-        return self._fitted("_learned")
 
     def _smoothing(self) -> Smoothing:
         if isinstance(self.smoothing, str) and self.smoothing == "evidence":
@@ -69,6 +65,10 @@ class ClosedFormClassifier(GenerativeClassifier):
 
     estimate: str
 
+    @property
+    def _state(self) -> State:
+        return self._fitted("_learned")
+
     def _scores(self, table: Table) -> Array:
         return self._state.joint(table, self.estimate)
 
@@ -79,6 +79,10 @@ class ClosedFormClassifier(GenerativeClassifier):
         self, table: Table, draws: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         return self._state.draw_proba(table, draws, rng)
+
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        chosen = self._state.choose_classes(softmax(self._state.joint(row, "bayes")), draws, rng)
+        return self._state.shares(row, self.estimate, chosen, rng)
 
     def _settle(self, state: State, table: Table, target: Target) -> State:
         check_choice("estimate", self.estimate, ESTIMATES)

@@ -2,7 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
+from bayesnb.checks import check_choice, check_whole
+from bayesnb.models import program
+from bayesnb.models.classifier import labelled_rows
 from bayesnb.models.generative import ClosedFormClassifier
+from bayesnb.numerics import Array
 
 
 class NaiveBayes(ClosedFormClassifier):
@@ -51,3 +57,46 @@ class NaiveBayes(ClosedFormClassifier):
         self.estimate = estimate
         self.class_prior = class_prior
         self.smoothing = smoothing
+
+    def to_pymc(self, X: Any = None) -> Any:
+        """Return this model as a `pymc.Model`: the same priors, and the training rows' likelihood.
+
+        The likelihood is a Potential on the statistics, so sampling costs the same for any number
+        of rows. Given rows X, the variable "proba" (row, class) holds P(class | row, θ).
+        """
+        return program.build_pymc(self._state, None if X is None else self._table(X))
+
+    def to_arviz(
+        self,
+        X: Any = None,
+        y: Any = None,
+        draws: int = 1000,
+        random_state: Any = None,
+        *,
+        chains: int = 2,
+    ) -> Any:
+        """Return exact, independent posterior draws in ArviZ's container, with no sampler.
+
+        There are `draws` in each of `chains`, as ArviZ expects. Given X and y, the group
+        `log_likelihood` holds log p(x, y | θ) for each row, for `az.loo` and `az.compare`.
+        """
+        if (X is None) != (y is None):
+            raise ValueError("Give both X and y for a log likelihood, or neither.")
+        rows = None
+        if X is not None:
+            table, target = labelled_rows(self._table(X), y, None)
+            rows = table, target.among(self.classes_).codes
+        sizes = check_whole("chains", chains), check_whole("draws", draws)
+        return program.exact_draws(self._state, rows, *sizes, np.random.default_rng(random_state))
+
+    def simulate(
+        self, rows: int, source: str = "posterior", random_state: Any = None
+    ) -> tuple[Any, Array]:
+        """Draw a data set (X, y) from the "posterior" or "prior" predictive.
+
+        All rows share one draw of the parameters, as a predictive check needs. X is a pandas
+        frame if the columns have names. Text comes as lists of tokens.
+        """
+        check_choice("source", source, ("posterior", "prior"))
+        rng = np.random.default_rng(random_state)
+        return program.simulate(self._state, check_whole("rows", rows), source, rng)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnb.blocks import blocks
 from bayesnb.checks import check_choice, listed, shown
-from bayesnb.families.base import ESTIMATES, Term
+from bayesnb.families.base import ESTIMATES, Share, Term
 from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target, find_labels, join_labels
@@ -17,6 +17,7 @@ from bayesnb.models.classes import Classes
 from bayesnb.numerics import Array, choose, softmax
 
 DRAW_CELLS = 2**20
+PRIOR_LINE = "(prior)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,14 @@ class State:
         settled = {column: family for term in self.terms for column, family in term.by_column()}
         settled |= dict.fromkeys(self.schema.dropped, "drop")
         return {column: settled.get(column) for column in self.schema.columns}
+
+    def features(self) -> dict[Any, Any]:
+        """Spell out the `features` argument that gives other rows these same families."""
+        features: dict[Any, Any] = dict.fromkeys(self.schema.dropped, "drop")
+        for term in (part for whole in self.terms for part in whole.parts()):
+            keys = [tuple(term.columns)] if term.family._joint else term.columns
+            features |= dict.fromkeys(keys, term.family)
+        return features
 
     def summarise(self, table: Table, target: Target) -> Self:
         """Return a state like this one, with the statistics of these rows alone."""
@@ -152,6 +161,14 @@ class State:
                 weights = np.ones(shape) if weigh is None else weigh(number, part)
                 total[:, :, part] += term.draw(data, chosen[:, part], rng, weights)
         return total
+
+    def shares(
+        self, row: Table, estimate: str, chosen: Array, rng: np.random.Generator
+    ) -> list[Share]:
+        """Split one row's `joint` into the class prior's part, then each column's and word's."""
+        prior = Share(PRIOR_LINE, None, self.log_prior(estimate), self.classes.draw(chosen, rng)[0])
+        parts = (part for term in self.terms for part in term.shares(row, estimate, chosen, rng))
+        return [prior, *parts]
 
     def draw_proba(self, table: Table, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return draws of P(class | row, θ), and their exact mean."""

@@ -1,0 +1,127 @@
+"""The Student-t family. It has no sufficient statistics, so its term keeps the rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesnb.checks import check_positive
+from bayesnb.families.base import Family, Parameters, Smoothing, is_own, take_classes
+from bayesnb.families.gaussian import GaussianTerm
+from bayesnb.families.moments import Moments
+from bayesnb.inputs.table import Columns, Table
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import Array
+from bayesnb.priors import NormalInverseGamma
+
+NORMAL_INTERQUARTILE_RANGE = 1.349
+
+
+@dataclass(frozen=True, repr=False)
+class StudentT(Family):
+    """x | class ~ StudentT(ν, μ, σ²), whose heavy tails resist outliers. Needs `MCMCNaiveBayes`.
+
+    Parameters
+    ----------
+    nu : float, optional
+        The degrees of freedom. By default each column learns its own, from ν ~ Gamma(2, 0.1).
+    prior : NormalInverseGamma, optional
+        On μ and σ². The default is Gaussian's, but placed by the column's median and quartiles,
+        which outliers do not move.
+
+    Examples
+    --------
+    >>> StudentT(nu=4)
+    StudentT(nu=4)
+    """
+
+    nu: float | None = None
+    prior: NormalInverseGamma | None = None
+    _priors = (NormalInverseGamma,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu is not None:
+            check_positive("nu", self.nu)
+
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "StudentTTerm":
+        width = len(columns)
+        return StudentTTerm(
+            self, columns, Moments.empty(width), np.zeros((0, width)), np.zeros((0, 0))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class StudentTTerm(GaussianTerm):
+    """`values` is (rows, columns), and `members` (rows, classes) holds each row's weight."""
+
+    values: Array
+    members: Array
+
+    @property
+    def conjugate(self) -> bool:
+        return False
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        members = is_own(target.codes, target.n_classes) * target.row_weights()[:, None]
+        values = np.array(table.numbers(self.columns))
+        return replace(super().summarise(table, target), values=values, members=members)
+
+    def with_classes(self, positions: Array) -> Self:
+        return replace(
+            super().with_classes(positions), members=take_classes(self.members, positions)
+        )
+
+    @cached_property
+    def units(self) -> tuple[Array, Array]:
+        centre, scale = (unit.copy() for unit in super().units)
+        for j in np.flatnonzero(~self.moments.constant):
+            present = ~np.isnan(self.values[:, j])
+            weights = self.members[present].sum(axis=1)
+            low, centre[j], high = np.quantile(
+                self.values[present, j], [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf"
+            )
+            if high > low:
+                scale[j] = (high - low) / NORMAL_INTERQUARTILE_RANGE
+        return centre, scale
+
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        return dict.fromkeys(["location", "scale"], ("column", list(map(str, self.columns))))
+
+    def scores_at(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
+        centre, unit = self.units
+        location, scale = (parameters["location"] - centre) / unit, parameters["scale"] / unit
+        total = 0.0
+        for j, x in enumerate(data.T[:, :, None]):
+            nu = self.family.nu or parameters["nu"][:, j, None, None]
+            z = (np.nan_to_num(x) - location[:, None, j]) / scale[:, None, j]
+            height = gammaln((nu + 1) / 2) - gammaln(nu / 2) - 0.5 * np.log(np.pi * nu)
+            height = height - np.log(parameters["scale"][:, None, j])
+            total = total + ~np.isnan(x) * (height - (nu + 1) / 2 * np.log1p(z**2 / nu))
+        return total
+
+    def to_pymc(self, prefix: str) -> Parameters:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        dims = f"{prefix}_column", "class"
+        mean, variance = self._priors_to_pymc(prefix)
+        learned = {}
+        if self.family.nu is None:
+            learned["nu"] = pm.Gamma(f"{prefix}_nu", 2.0, 0.1, dims=dims[0])
+        centre, unit = self.units
+        rows, columns = np.nonzero(~np.isnan(self.values) & self.active)
+        own = columns, self.members.argmax(axis=1)[rows]
+        nu = learned["nu"][columns] if learned else self.family.nu
+        x = (self.values[rows, columns] - centre[columns, 0]) / unit[columns, 0]
+        logs = pm.logp(pm.StudentT.dist(nu=nu, mu=mean[own], lam=1 / variance[own]), x)
+        pm.Potential(f"{prefix}_likelihood", (self.members.sum(axis=1)[rows] * logs).sum())
+        return learned | {
+            "location": pm.Deterministic(f"{prefix}_location", centre + unit * mean, dims=dims),
+            "scale": pm.Deterministic(f"{prefix}_scale", unit * pt.sqrt(variance), dims=dims),
+        }

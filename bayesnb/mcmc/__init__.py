@@ -1,0 +1,1 @@
+"""Models with no closed form, fitted by PyMC."""

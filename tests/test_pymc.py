@@ -1,0 +1,122 @@
+"""The closed form against PyMC and ArviZ, with real sampling."""
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+from sklearn.metrics import log_loss
+from support import FEATURES, close, mixed
+
+import bayesnb as bnb
+
+QUICK = {"draws": 500, "tune": 400, "chains": 2, "random_state": 0}
+pytestmark = pytest.mark.filterwarnings("ignore:.*(R-hat|effective draws|rests on few)")
+
+
+def test_nuts_agrees_with_the_closed_form_on_penguins():
+    X, y = bnb.datasets.load_penguins()
+    X = X.assign(**{"体重/毫克": X.pop("body_mass_g") * 1000})
+    exact = bnb.NaiveBayes().fit(X, y)
+    sampled = bnb.MCMCNaiveBayes(**QUICK).fit(X, y)
+    idata = sampled.idata_
+    assert not idata["sample_stats"]["diverging"].any()
+    reference = exact.to_arviz(draws=20_000, random_state=0)["posterior"]
+    for name, truth in reference.data_vars.items():
+        error = az.mcse(idata, var_names=[name])[name]
+        gap = idata["posterior"][name].mean(("chain", "draw")) - truth.mean(("chain", "draw"))
+        assert (abs(gap) < 5 * error).all(), name
+    mass = idata["posterior"]["gaussian_mean"].sel(gaussian_column="体重/毫克")
+    close(mass.mean(("chain", "draw")) / exact.posterior("体重/毫克").mu, 1, 0.005)
+    assert np.abs(sampled.predict_proba(X) - exact.predict_proba(X)).mean() < 0.001
+    ours, theirs = (m.predict_uncertainty(X, random_state=0) for m in (sampled, exact))
+    assert np.abs(ours.lower - theirs.lower).mean() < 0.005
+    with pytest.warns(UserWarning, match="rests on few draws.*Raise draws"):
+        sampled.predict(X[:1].assign(bill_depth_mm=500))
+
+
+def test_find_map_is_the_constrained_mode_in_every_family():
+    X, y = mixed(60)
+    stronger = bnb.Text(bnb.Dirichlet(2.0))
+    features = FEATURES | {"note": stronger, "tags": "drop"}
+    model = bnb.NaiveBayes(features, estimate="map-constrained").fit(X, y)
+    with model.to_pymc(X[:20]):
+        mode = pm.find_MAP(progressbar=False, tol=1e-14)
+    close(mode["proba"], model.predict_proba(X[:20]), 1e-4)
+    size = model.posterior("size")
+    close(mode["gaussian_mean"][0], size.mu, 1e-4)
+    close(mode["gaussian_variance"][0], size.beta / (size.alpha + 1.5), 1e-4)
+
+
+def test_arviz_reads_exact_draws():
+    X, y = mixed(150)
+    features = FEATURES | {"note": "drop", "tags": "drop", "colour": "drop"}
+    model = bnb.NaiveBayes(features).fit(X, y)
+    idata = model.to_arviz(X, y, random_state=0)
+    assert az.summary(idata)["r_hat"].astype(float).max() < 1.02
+    left_out = 0.0
+    for i in range(len(y)):
+        model.forget(X[i : i + 1], y[i : i + 1])
+        left_out += model.predict_joint_log_proba(X[i : i + 1])[0, model.classes_ == y[i]][0]
+        model.partial_fit(X[i : i + 1], y[i : i + 1])
+    loo = az.loo(idata)
+    assert (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) == pytest.approx(left_out, abs=1)
+    stiff = bnb.NaiveBayes(features | {"visits": bnb.Poisson(bnb.Gamma(900, 100))}).fit(X, y)
+    ranking = az.compare({"stiff": stiff.to_arviz(X, y, random_state=0), "weak": idata})
+    assert ranking.index[0] == "weak"
+    assert az.plot_forest(idata, var_names=["gaussian_mean"]) is not None
+
+
+def test_student_t_resists_outliers_beside_a_closed_form_vocabulary():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1200)
+    X = pd.DataFrame({"x": rng.normal(2 * y), "note": [[i] * 2 for i in range(1200)]})
+    train = X.assign(x=np.where(rng.random(1200) < 0.05, rng.normal(0, 100, 1200), X["x"]))
+    test = X.assign(note=None)
+    robust = bnb.MCMCNaiveBayes({"x": bnb.StudentT()}, **QUICK).fit(train, y)
+    plain = bnb.NaiveBayes().fit(train, y)
+    assert log_loss(y, robust.predict_proba(test)) < 0.4 < log_loss(y, plain.predict_proba(test))
+    posterior = robust.idata_["posterior"]
+    assert "text_probability" not in posterior
+    nu, location, scale = (
+        posterior[f"studentt_{n}"].values[:, :, 0] for n in ("nu", "location", "scale")
+    )
+    density = stats.t.pdf(0.3, nu[..., None], location, scale).mean(axis=(0, 1))
+    joint = robust.predict_joint_log_proba(test[:1].assign(x=0.3))[0]
+    close(np.exp(joint), density * (np.bincount(y) + 1) / 1202)
+    draws = robust.sample_proba(X[:5], draws=4000, random_state=0)
+    close(draws.mean(axis=0), robust.predict_proba(X[:5]), 0.02)
+    assert set(robust.summary()["family"]) == {"Categorical", "StudentT", "Text"}
+
+
+def test_hierarchical_prior_helps_small_classes():
+    rng = np.random.default_rng(0)
+    theta = np.array([rng.dirichlet(20 * base + 0.05, 20) for base in rng.dirichlet([0.3] * 8, 6)])
+    y = np.arange(2080) % 20
+    X = (rng.random((6, len(y), 1)) > theta[:, y].cumsum(axis=2)[..., :-1]).sum(axis=2).T
+    family = bnb.Categorical(bnb.HierarchicalDirichlet())
+    shared = bnb.MCMCNaiveBayes(family, **QUICK).fit(X[:80], y[:80])
+    flat = bnb.NaiveBayes(bnb.Categorical()).fit(X[:80], y[:80])
+    assert shared.score_samples(X[80:]).mean() > flat.score_samples(X[80:]).mean()
+    assert log_loss(y[80:], shared.predict_proba(X[80:])) < log_loss(
+        y[80:], flat.predict_proba(X[80:])
+    )
+
+
+def test_poor_sampling_is_reported():
+    X, y = np.array([[0], [0], [1], [2]]), [0, 0, 1, 1]
+    model = bnb.MCMCNaiveBayes(bnb.Categorical(), smoothing=0.001, **QUICK)
+    with pytest.warns(UserWarning, match="Raise") as caught:
+        model.set_params(draws=60, tune=30, target_accept=0.5).fit(X, y)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert all(phrase in said for phrase in ("divergences", "R-hat", "effective draws"))
+
+
+def test_what_cannot_be_fitted_is_refused_with_the_reason():
+    with pytest.raises(ValueError, match="Use MCMCNaiveBayes"):
+        bnb.NaiveBayes(bnb.StudentT()).fit([[1], [2]], [0, 1])
+    with pytest.raises(ValueError, match="3,000 levels or words"):
+        bnb.MCMCNaiveBayes(bnb.Text(bnb.HierarchicalDirichlet())).fit(
+            [list(range(3000)), [1]], [0, 1]
+        )
