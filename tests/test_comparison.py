@@ -46,8 +46,12 @@ def test_one_row_a_fold_is_leave_one_out():
     assert table.index.tolist() == ESTIMATES
     close(table.loc["bayes", "log_loss"], log_loss(y, proba))
     close(table.loc["bayes", "brier"], brier_score_loss(y, proba))
-    assert table.loc["mle", "log_loss"] == np.inf
-    assert table.loc["mle", "zero_probability"] > 0 == table.loc["map", "zero_probability"]
+
+
+def test_an_infinite_loss_is_shown():
+    table = bnb.compare_estimates([["a"]] * 4 + [["b"]] * 6, [0] * 5 + [1] * 5, folds=10)
+    assert table.loc["mle", "log_loss"] == np.inf > table.loc["mle", "finite_log_loss"]
+    close(table["zero_probability"], [0.1, 0, 0.1, 0])
 
 
 def test_learning_curve_and_a_missing_mode():

@@ -105,10 +105,10 @@ def test_hierarchical_prior_helps_small_classes():
 
 
 def test_poor_sampling_is_reported():
-    X, y = np.array([[0], [0], [1], [2]]), [0, 0, 1, 1]
-    model = bnb.MCMCNaiveBayes(bnb.Categorical(), smoothing=0.001, **QUICK)
+    # With no tuning the steps are far wider than this posterior.
+    model = bnb.MCMCNaiveBayes(draws=50, tune=0, chains=2, random_state=0)
     with pytest.warns(UserWarning, match="Raise") as caught:
-        model.set_params(draws=60, tune=30, target_accept=0.5).fit(X, y)
+        model.fit([[0], [2], [3], [5]], [0, 0, 1, 1], sample_weight=1e4)
     said = " ".join(str(warning.message) for warning in caught)
     assert all(phrase in said for phrase in ("divergences", "R-hat", "effective draws"))
 

@@ -181,7 +181,21 @@ class Term(ABC):
         """
 
     def scores(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
-        """Return the sum of `column_scores`, shape (rows, classes). Kernels override this."""
+        """Return the sum of `column_scores`, shape (rows, classes)."""
+        scores = self.kernel_scores(table, estimate, left_out) if table.large else None
+        if scores is None:
+            return self.formula_scores(table, estimate, left_out)
+        if np.isnan(scores.min()):
+            declined = np.flatnonzero(np.isnan(scores).any(axis=1))
+            own = None if left_out is None else left_out[declined]
+            scores[declined] = self.formula_scores(table.rows(declined), estimate, own)
+        return scores
+
+    def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
+        """Do `formula_scores` faster, with NaN in any row left undone; or return None."""
+        return None
+
+    def formula_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array:
         total = np.empty((table.n_rows, self.n_classes))
         for outer in blocks(table.n_rows, self.read_width(table), 2**18):
             data = self.read(table.rows(outer))
@@ -278,6 +292,17 @@ def where_chosen(chosen: Array, joined: Array, apart: Array) -> Array:
     where = chosen[:, None, :]
     np.put_along_axis(apart, where, np.take_along_axis(joined, where, axis=1), axis=1)
     return apart
+
+
+def replace_own(scores: Array, left_out: Array, own_scores: Array) -> Array:
+    """Overwrite each row's score in its own class, the last axis of `scores`."""
+    scores[np.arange(len(scores)), ..., left_out] = own_scores
+    return scores
+
+
+def own_class(values: Array, left_out: Array) -> Array:
+    """Pick each row's entry in its own class, the last axis."""
+    return values[np.arange(len(values)), ..., left_out]
 
 
 def is_own(left_out: Array, n_classes: int) -> Array:

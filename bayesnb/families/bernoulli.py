@@ -85,6 +85,9 @@ class BernoulliTerm(CategoricalTerm):
         of_zero, of_one = logs[::2], logs[1::2]
         return of_zero.sum(axis=0) + ones @ (of_one - of_zero) - gaps @ of_zero
 
+    def _window(self) -> None:
+        """Decline the shortcut, which would take a 2 for an unseen level and not an error."""
+
     def listed_levels(self, distribution: int) -> Sequence[int]:
         return [1]
 

@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.blocks import blocks
+from bayesnb.blocks import blocks, in_threads
 from bayesnb.checks import check_choice, shown
-from bayesnb.families.base import Family, Parameters, Smoothing, subtract_counts
+from bayesnb.families.base import (
+    Family,
+    Parameters,
+    Smoothing,
+    own_class,
+    replace_own,
+    subtract_counts,
+)
 from bayesnb.families.counted import CountedTerm
+from bayesnb.families.integer_levels import Window, count_integers
 from bayesnb.families.lookup import one_hot, with_blank_rows
 from bayesnb.inputs.levels import MISSING, UNSEEN, Levels
 from bayesnb.inputs.table import Column, Columns, Table, is_missing, plain_label
@@ -101,13 +109,14 @@ class CategoricalTerm(CountedTerm):
         return np.split(self.counts, self.starts[1:])
 
     def summarise(self, table: Table, target: Target) -> Self:
-        first, *rest = (
-            self._count(table.rows(rows), target.rows(rows))
-            for rows in blocks(table.n_rows, cells=2**17)
-        )
-        for part in rest:
-            first = first.plus(part)
-        return first
+        keep_missing = self.family.missing == "level"
+        if table.large and (
+            found := count_integers(table, target, self.columns, self.levels, keep_missing)
+        ):
+            return replace(self, levels=found[0], counts=found[1])
+        parts = blocks(table.n_rows, cells=2**17)
+        counted = in_threads(lambda rows: self._count(table.rows(rows), target.rows(rows)), parts)
+        return reduce(type(self).plus, counted)
 
     def _count(self, table: Table, target: Target) -> Self:
         found, parts = [], []
@@ -176,23 +185,38 @@ class CategoricalTerm(CountedTerm):
         undeclared = np.repeat([not levels.declared for levels in self.levels], self.sizes)
         return undeclared & (self.counts.sum(axis=1) <= 1 + 1e-9)
 
-    def _log_table(self, estimate: str, own: int | None = None) -> Array:
-        if own is None:
-            return with_blank_rows(log(self.tables.probabilities(estimate)))
-        logs = log(self.tables.left_out_probabilities(estimate, own))
-        logs[self.seen_once & (self.counts[:, own] > 0)] = 0.0
-        table = with_blank_rows(logs)
-        table[UNSEEN] = np.nan
-        return table
+    def _log_table(self, estimate: str) -> Array:
+        return with_blank_rows(log(self.tables.probabilities(estimate)))
+
+    def _left_out_tables(self, estimate: str) -> tuple[Array, Array]:
+        other, own = map(log, self.tables.left_out_probabilities(estimate))
+        other[self.seen_once] = 0.0
+        own[self.seen_once[:, None] & (self.counts > 0)] = 0.0
+        own = with_blank_rows(own)
+        own[UNSEEN] = np.nan
+        return with_blank_rows(other), own
 
     def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
         if left_out is None:
             return self.cached(self._log_table, estimate)[data]
-        scores = np.empty((*data.shape, self.n_classes))
-        for own in np.unique(left_out).tolist():
-            rows = left_out == own
-            scores[rows] = self.cached(self._log_table, estimate, own)[data[rows]]
-        return scores
+        other, own = self.cached(self._left_out_tables, estimate)
+        return replace_own(other[data], left_out, own[data, left_out[:, None]])
+
+    def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
+        from bayesnb.kernels.categorical import sum_rows
+
+        window = self.cached(self._window)
+        cells = window and window.cells(table, self.columns)
+        cells = self.read(table) if cells is None else cells
+        if left_out is None:
+            return sum_rows(cells, self.cached(self._log_table, estimate))
+        other, own = (
+            sum_rows(cells, logs) for logs in self.cached(self._left_out_tables, estimate)
+        )
+        return replace_own(other, left_out, own_class(own, left_out))
+
+    def _window(self) -> Window | None:
+        return Window.over(self.levels)
 
     def draw_size(self, data: Array) -> int:
         return min(len(self.counts), data.size)

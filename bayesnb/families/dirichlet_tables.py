@@ -79,19 +79,27 @@ class DirichletTables:
             return self.prior_totals - self.sizes[:, None]
         return pseudo_counts(self.prior_totals, estimate)
 
+    def _spread(self, values: Array) -> Array:
+        """Give each cell its distribution's values."""
+        return values if len(self.sizes) == 1 else values[self.owner]
+
     def probabilities(self, estimate: str) -> Array:
-        return self._proportions(self.counts, self.totals[self.owner], estimate)
+        pseudo = pseudo_counts(self.prior, estimate), self._spread(self.pseudo_totals(estimate))
+        return proportions(self.counts, self._spread(self.totals), *pseudo)
 
-    def _proportions(self, counts: Array, totals: Array, estimate: str) -> Array:
-        pseudo = pseudo_counts(self.prior, estimate)
-        return proportions(counts, totals, pseudo, self.pseudo_totals(estimate)[self.owner])
-
-    def left_out_probabilities(self, estimate: str, own: int) -> Array:
-        """Give each cell's probabilities once one count of it has left class `own`."""
-        removed = np.arange(self.counts.shape[1]) == own
-        counts = cleared(self.counts - removed)
-        result = self._proportions(counts, cleared(self.totals - removed)[self.owner], estimate)
-        return np.where(np.isnan(counts), np.nan, result)
+    def left_out_probabilities(self, estimate: str) -> tuple[Array, Array]:
+        """Give each cell's probability once a count has left it in another class, and in this."""
+        totals = self._spread(self.totals)
+        pseudo, pseudo_totals = (
+            pseudo_counts(self.prior, estimate),
+            self._spread(self.pseudo_totals(estimate)),
+        )
+        rest, whole = (cleared(n.sum(axis=1, keepdims=True) - 1) for n in (self.counts, totals))
+        pooled = divide(rest, whole, 1.0)
+        counts = cleared(self.counts - 1)
+        own = divide(counts + pseudo, cleared(totals - 1) + pseudo_totals, pooled)
+        other = divide(self.counts + pseudo, totals + pseudo_totals, pooled)
+        return other, np.where(np.isnan(counts), np.nan, own)
 
     def log_evidence(self) -> float:
         cells = log_rising(self.prior, self.counts).sum()

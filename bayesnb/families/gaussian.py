@@ -15,6 +15,8 @@ from bayesnb.families.base import (
     ParametricTerm,
     Smoothing,
     is_own,
+    own_class,
+    replace_own,
     where_chosen,
 )
 from bayesnb.families.moments import Moments
@@ -66,10 +68,19 @@ class GaussianTerm(ParametricTerm):
         return self.moments.count.shape[1]
 
     def summarise(self, table: Table, target: Target) -> Self:
-        def of_block(rows: slice) -> Moments:
-            return Moments.of(table.rows(rows).numbers(self.columns), target.rows(rows))
+        def by_formula(block: Table, part: Target) -> Moments:
+            pieces = blocks(block.n_rows, len(self.columns))
+            of_pieces = (
+                Moments.of(block.rows(p).numbers(self.columns), part.rows(p)) for p in pieces
+            )
+            return reduce(Moments.plus, of_pieces)
 
-        parts = in_threads(of_block, blocks(table.n_rows, len(self.columns), 2**18))
+        def of_block(rows: slice) -> Moments:
+            block, part = table.rows(rows), target.rows(rows)
+            quick = table.large and Moments.by_kernel(block.unchecked_numbers(self.columns), part)
+            return quick or by_formula(block, part)
+
+        parts = in_threads(of_block, blocks(table.n_rows, len(self.columns), 2**20))
         return replace(self, moments=reduce(Moments.plus, parts))
 
     def plus(self, other: Self) -> Self:
@@ -159,8 +170,27 @@ class GaussianTerm(ParametricTerm):
         scores[np.isnan(scores)] = 0.0
         if left_out is not None and estimate != "mle":
             own_scores = self._left_out_scores(data, estimate, left_out)
-            scores[np.arange(len(data)), :, left_out] = np.where(np.isnan(data), 0.0, own_scores)
+            replace_own(scores, left_out, np.where(np.isnan(data), 0.0, own_scores))
         return scores
+
+    def _packed_curve(self, estimate: str) -> Array:
+        """Stack a curve's arrays, with zeros in the columns that carry no evidence."""
+        packed = np.stack(self.cached(self._curve, estimate)[:4])
+        silent = ~self.active | (self.moments.constant & (estimate == "mle"))
+        return np.where(silent[:, None], 0.0, packed)
+
+    def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
+        from bayesnb.kernels.gaussian import curve_sums
+
+        centre, scale = (unit[:, 0] for unit in self.units)
+        if (left_out is not None and estimate != "bayes") or scale.min() < 1e-290:
+            return None
+        rows = table.unchecked_numbers(self.columns), centre, 1 / scale
+        scores = curve_sums(*rows, self.cached(self._packed_curve, estimate), estimate == "bayes")
+        if left_out is None:
+            return scores
+        without = curve_sums(*rows, self.cached(self._packed_curve, "left out"), True)
+        return replace_own(scores, left_out, own_class(without, left_out))
 
     def _left_out_scores(self, data: Array, estimate: str, left_out: Array) -> Array:
         """Score each cell in its row's own class: (rows, columns)."""

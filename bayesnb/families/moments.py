@@ -63,6 +63,28 @@ class Moments:
         fingerprint = np.stack([weights @ hashes, weights @ hashes**2], axis=1)
         return cls(count, mean, deviation, np.zeros(len(count)), fingerprint)
 
+    @classmethod
+    def by_kernel(cls, values: Array, target: Target) -> Self | None:
+        """Do `of` in one pass over unchecked values, or return None if they are extreme."""
+        from bayesnb.kernels.gaussian import shifted_sums
+
+        origin, sums, fingerprint = shifted_sums(
+            values, target.codes, target.weights, target.n_classes
+        )
+        count, first, second = sums.transpose(1, 2, 0).copy()
+        origin = np.where(count > 0, origin.T, 0.0)
+        if (
+            not ((second == 0) | ((second > 1e-180) & (second < 1e250))).all()
+            or abs(origin).max() > 1e250
+        ):
+            return None
+        shift = divide(first, count)
+        squares = second - first * shift
+        if (squares < 1e-6 * second).any():
+            return None
+        deviation = np.sqrt(divide(squares, count))
+        return cls(count, origin + shift, deviation, np.zeros(len(count)), fingerprint.T.copy())
+
     @cached_property
     def pooled(self) -> tuple[Array, Array, Array]:
         """Count, mean and deviation of each column, ignoring class."""

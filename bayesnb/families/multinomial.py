@@ -12,6 +12,7 @@ from scipy import sparse
 
 from bayesnb.blocks import blocks
 from bayesnb.checks import shown
+from bayesnb.families import word_tables
 from bayesnb.families.base import (
     Family,
     Parameters,
@@ -83,9 +84,13 @@ class MultinomialTerm(CountedTerm):
         return [self.columns]
 
     def summarise(self, table: Table, target: Target) -> Self:
-        counts = np.zeros((len(self.columns), target.n_classes))
-        for rows in blocks(table.n_rows, table.width, 2**20):
-            counts += target.rows(rows).sums(self.read(table.rows(rows)))
+        counts = None
+        if table.large and table.is_sparse:
+            counts = word_tables.count_by_class(table.unchecked_counts(self.columns), target)
+        if counts is None:
+            counts = np.zeros((len(self.columns), target.n_classes))
+            for rows in blocks(table.n_rows, table.width, 2**20):
+                counts += target.rows(rows).sums(self.read(table.rows(rows)))
         return replace(self, counts=counts)
 
     def plus(self, other: Self) -> Self:
@@ -116,7 +121,7 @@ class MultinomialTerm(CountedTerm):
         return missing, np.zeros_like(missing)
 
     def _log_table(self, estimate: str) -> Array:
-        return log(self.tables.probabilities(estimate))
+        return np.ascontiguousarray(log(self.tables.probabilities(estimate)))
 
     def column_scores(
         self, data: sparse.csr_array, estimate: str, left_out: Array | None = None
@@ -125,6 +130,17 @@ class MultinomialTerm(CountedTerm):
             return (data @ self.cached(self._log_table, estimate))[:, None]
         of_words, of_length = self._word_scores(data, estimate, left_out)
         return (_row_sums(data, of_words) + of_length)[:, None]
+
+    def _rising_table(self) -> word_tables.RisingTable:
+        return word_tables.RisingTable(self.tables)
+
+    def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
+        if left_out is not None and (estimate != "bayes" or self.words_can_go):
+            return None
+        counts = self.read(table) if self.words_can_go else table.unchecked_counts(self.columns)
+        if estimate == "bayes":
+            return self.cached(self._rising_table).scores(counts, left_out)
+        return word_tables.plug_in_scores(counts, self.cached(self._log_table, estimate))
 
     def _word_scores(
         self, data: sparse.csr_array, estimate: str, left_out: Array | None = None

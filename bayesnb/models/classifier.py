@@ -139,7 +139,8 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
 
     def predict_proba(self, X: Any) -> Array:
         """Return P(class | row), shape (rows, classes)."""
-        return self._normalised(self._table(X), softmax)
+        table = self._table(X)
+        return self._normalised(table, softmax_for(table))
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return log P(class | row), shape (rows, classes)."""
@@ -204,7 +205,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         """
         ci_prob, draws = check_fraction("ci_prob", ci_prob), check_whole("draws", draws)
         table = self._table(X)
-        proba = self._normalised(table, softmax)
+        proba = self._normalised(table, softmax_for(table))
         lower, upper = np.empty((2, *proba.shape))
         aleatoric, epistemic = np.empty((2, table.n_rows))
 
@@ -243,6 +244,14 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         """
         losses, actions = read_loss(loss, self.classes_)
         return least_risk(self.predict_proba(X), losses, actions)
+
+
+def softmax_for(table: Table) -> Callable[[Array], Array]:
+    if not table.large:
+        return softmax
+    from bayesnb.kernels import softmax as kernels
+
+    return kernels.softmax
 
 
 def first_table(X: Any, features: Any) -> Table:

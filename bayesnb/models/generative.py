@@ -15,7 +15,7 @@ from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import Column, Table
 from bayesnb.inputs.target import Target
 from bayesnb.models.classes import Classes
-from bayesnb.models.classifier import Classifier, first_table, labelled_rows
+from bayesnb.models.classifier import Classifier, first_table, labelled_rows, softmax_for
 from bayesnb.models.planning import settle
 from bayesnb.models.state import State
 from bayesnb.models.summary import summarise
@@ -171,7 +171,7 @@ class ClosedFormClassifier(GenerativeClassifier):
             raise ValueError(f"Class {shown(self.classes_[k])} has no whole row to leave out.")
         return self._normalised(
             table,
-            softmax,
+            softmax_for(table),
             lambda rows: self._state.joint(table.rows(rows), self.estimate, own[rows]),
             lambda rows: self._state.classes.log_prior(self.estimate, own[rows]),
         )
