@@ -10,8 +10,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from bayesnb import markup
 from bayesnb.checks import check_whole, shown
 from bayesnb.numerics import Array, log_gamma_draws, log_softmax
+
+MOST_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +73,27 @@ class Prior:
         if levels := getattr(self, "levels", None):
             parts.append(f"levels={shown(levels)}")
         return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        """Show the density, and a table with a line a class and a column a parameter or level."""
+        parameters = self._parameters()
+        values = np.stack(np.broadcast_arrays(*parameters.values()), axis=-1)
+        names: Any = list(parameters)
+        if self._level_axes == 1 and values.ndim > 1:
+            values = values[..., 0]
+            names = getattr(self, "levels", None) or range(values.shape[-1])
+        corner = np.atleast_2d(values)[:MOST_SHOWN, :MOST_SHOWN]
+        headings, rows = list(names[:MOST_SHOWN]), [list(map(_brief, row)) for row in corner]
+        if values.ndim > 1:
+            headings = ["", *headings]
+            rows = [[f"classes_[{k}]", *row] for k, row in enumerate(rows)]
+        hidden = values.size - corner.size
+        return markup.panel(
+            markup.heading(type(self).__name__),
+            markup.paragraph((self.__doc__ or "").partition("\n")[0]),
+            markup.table(rows, headings),
+            markup.paragraph(f"{hidden:,} more values are not shown.") if hidden else "",
+        )
 
 
 def _brief(value: float | Array) -> str:

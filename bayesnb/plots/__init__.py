@@ -1,0 +1,18 @@
+"""Figures. Each function draws on `ax`, or on a new figure, and returns the Axes."""
+
+from bayesnb.plots.assessment import learning_curve, predictive_check, reliability
+from bayesnb.plots.parameters import prior_posterior
+from bayesnb.plots.regions import decision_regions
+from bayesnb.plots.rows import explanation, intervals
+from bayesnb.plots.structure import graph
+
+__all__ = [
+    "decision_regions",
+    "explanation",
+    "graph",
+    "intervals",
+    "learning_curve",
+    "predictive_check",
+    "prior_posterior",
+    "reliability",
+]

@@ -1,0 +1,114 @@
+"""Where in a plane each class wins, and how sure the model is of its parameters there."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgb
+
+from bayesnb.checks import check_whole, listed, shown, unknown
+from bayesnb.inputs.table import Column, Table
+from bayesnb.models.classifier import labelled_rows
+from bayesnb.numerics import Array
+from bayesnb.plots.canvas import INK, axes, colour, finish, look, swatch
+from bayesnb.plots.lettering import brief
+
+TINT = 0.22
+SHADE = LinearSegmentedColormap.from_list("doubt", [(0, 0, 0, 0), (0, 0, 0, 0.6)])
+# A floor on the scale, in nats, so that a trace of doubt is not drawn as a dark one.
+LEAST_DARKEST = 0.1
+
+
+def decision_regions(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    columns: Sequence[Column] | None = None,
+    *,
+    resolution: int = 80,
+    draws: int = 300,
+    random_state: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Tint a plane by the predicted class, and darken it by the epistemic uncertainty.
+
+    Parameters
+    ----------
+    model : a fitted model
+    X, y : rows to draw as points, and optionally their classes
+        The rows set the plane's extent.
+    columns : pair of numeric columns, optional
+        Needed unless the model has just two. All other columns count as missing.
+    resolution : int
+        Grid points along each side.
+    draws, random_state
+        As for `predict_uncertainty`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = bnb.datasets.load_penguins()
+    >>> pair = ["bill_length_mm", "bill_depth_mm"]
+    >>> bnb.plots.decision_regions(bnb.NaiveBayes().fit(X, y), X, y, pair, resolution=20)
+    <Axes: ...>
+    """
+    check_whole("resolution", resolution, least=2)
+    table, known, classes = model._table(X), model._state.schema.columns, model.classes_
+    pair = _pair(columns, known)
+    values = table.numbers(pair)
+    across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
+    grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
+    grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
+    result = model.predict_uncertainty(grid, draws=draws, random_state=random_state)
+    proba = result.proba.reshape(resolution, resolution, -1)
+    doubt = result.epistemic.reshape(resolution, resolution)
+
+    ax = axes(ax, height=5.2)
+    tints = ListedColormap(
+        [1 - TINT * (1 - np.array(to_rgb(colour(k)))) for k in range(len(classes))]
+    )
+    scale: dict[str, Any] = {"cmap": tints, "vmin": -0.5, "vmax": len(classes) - 0.5}
+    ax.pcolormesh(across, up, proba.argmax(axis=2), gid="class", **scale)
+    darkest = max(doubt.max(), LEAST_DARKEST)
+    shade = ax.pcolormesh(across, up, doubt, cmap=SHADE, vmin=0, vmax=darkest, gid="epistemic")
+    for k in range(len(classes)):
+        lead = proba[..., k] - np.delete(proba, k, axis=2).max(axis=2, initial=0)
+        if lead.min() < 0 < lead.max():
+            ax.contour(across, up, lead, [0], colors=INK, linewidths=0.9)
+    _scatter(ax, table, values, y, classes)
+    ax.figure.colorbar(
+        shade, ax=ax, location="bottom", shrink=0.6, aspect=30, label="epistemic uncertainty (nats)"
+    )
+    legend = [(swatch(linestyle="", **look(k)), label) for k, label in enumerate(classes)]
+    return finish(ax, "Decision regions", brief(pair[0]), brief(pair[1]), legend)
+
+
+def _pair(columns: Sequence[Column] | None, known: Sequence[Column]) -> list[Column]:
+    pair = list(known if columns is None else columns)
+    if isinstance(columns, str) or len(pair) != 2 or pair[0] == pair[1]:
+        raise ValueError(f"columns must name two of {listed(known)}; got {shown(columns)}.")
+    for column in pair:
+        if column not in known:
+            raise unknown("column", column, known)
+    return pair
+
+
+def _span(values: Array, column: Column, points: int) -> Array:
+    if np.isnan(values).all():
+        raise ValueError(f"Column {shown(column)} has no value in X.")
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = 0.25 * (high - low) or 1.0
+    return np.linspace(low - margin, high + margin, points)
+
+
+def _scatter(ax: Axes, table: Table, values: Array, y: Any, classes: Array) -> None:
+    outline: dict[str, Any] = {"s": 28, "edgecolors": "white", "linewidths": 0.6, "zorder": 3}
+    if y is None:
+        ax.scatter(values[:, 0], values[:, 1], color=INK, **outline)
+        return
+    codes = labelled_rows(table, y, None)[1].among(classes).codes
+    for k in np.unique(codes):
+        ax.scatter(values[codes == k, 0], values[codes == k, 1], **look(k), **outline)

@@ -1,0 +1,169 @@
+"""Figures of single predictions: their intervals, and their reasons."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from bayesnb.checks import check_whole
+from bayesnb.explanation import class_position
+from bayesnb.models.factors import written
+from bayesnb.models.state import PRIOR_LINE
+from bayesnb.plots.canvas import FAINT, GREY, INK, axes_for_lines, colour, finish, look, swatch
+from bayesnb.plots.lettering import brief
+
+MOST_ROWS = 100
+
+
+def intervals(
+    model: Any,
+    X: Any,
+    target: Any = None,
+    *,
+    labels: Sequence[Any] | None = None,
+    ci_prob: float = 0.9,
+    draws: int = 1000,
+    random_state: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each row's probability as a point, and its credible interval as a segment.
+
+    Parameters
+    ----------
+    model : a fitted model
+    X : up to 100 rows
+    target : class label, optional
+        The default is each row's most probable class.
+    labels : sequence, optional
+        A name for each row. The default is the texts, a frame's index, or the positions.
+    ci_prob, draws, random_state
+        As for `predict_uncertainty`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = bnb.datasets.load_penguins()
+    >>> bnb.plots.intervals(bnb.NaiveBayes().fit(X, y), X[:5], "Gentoo").get_xlabel()
+    'P(Gentoo)'
+    """
+    table, classes = model._table(X), model.classes_
+    if table.n_rows > MOST_ROWS:
+        raise ValueError(f"X has {table.n_rows:,} rows, but at most {MOST_ROWS} can be drawn.")
+    if labels is None and table.documents:
+        labels = table.cells(table.columns[0])
+    elif labels is None:
+        labels = X.index if isinstance(X, pd.DataFrame) else range(table.n_rows)
+    if len(labels) != table.n_rows:
+        raise ValueError(f"labels has {len(labels)} names, but X has {table.n_rows} rows.")
+    result = model.predict_uncertainty(table, ci_prob, draws, random_state)
+    rows, picked = np.arange(table.n_rows), result.proba.argmax(axis=1)
+    if target is not None:
+        picked[:] = class_position(classes, target)
+
+    ax = axes_for_lines(ax, list(labels))
+    ends = result.lower[rows, picked], result.upper[rows, picked]
+    ax.hlines(
+        rows, *ends, colors=list(map(colour, picked)), linewidth=4, alpha=0.45, gid="interval"
+    )
+    legend = []
+    for k in np.unique(picked):
+        own = rows[picked == k]
+        (dots,) = ax.plot(result.proba[own, k], own, linestyle="", gid="proba", **look(k))
+        legend.append((dots, classes[k]))
+    ax.set_xlim(-0.02, 1.02)
+    ax.grid(axis="x", color=FAINT)
+    ax.set_axisbelow(True)
+    title = f"Predictions with {100 * ci_prob:g}% credible intervals"
+    if target is None:
+        return finish(ax, title, "P(most probable class)", "row", legend, named_lines=True)
+    return finish(ax, title, f"P({brief(target)})", "row", named_lines=True)
+
+
+def explanation(
+    model: Any,
+    row: Any,
+    target: Any = None,
+    against: Any = None,
+    *,
+    top: int = 12,
+    ci_prob: float = 0.9,
+    draws: int = 1000,
+    random_state: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one row's `explain` as bars, the largest first. The bars sum to the log odds.
+
+    Parameters
+    ----------
+    model : a fitted model
+    row : one row, as for `worked_solution`
+    target, against, ci_prob, draws, random_state
+        As for `explain`.
+    top : int
+        How many shares get a bar of their own. The others are added up in a last bar.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> model = bnb.NaiveBayes().fit(*bnb.datasets.load_credit())
+    >>> bnb.plots.explanation(model, [0, 1, "D"]).get_title("left")
+    'Class 1 against 0: log odds +0.48'
+    """
+    check_whole("top", top)
+    lines = model.explain(
+        model._one_row(row),
+        target,
+        against,
+        ci_prob=ci_prob,
+        draws=draws,
+        random_state=random_state,
+    )
+    sides = lines["target"].iloc[0], lines["against"].iloc[0]
+    total = lines["log_odds"].sum(skipna=False)
+    lines = lines.assign(name=_names(lines), size=lines["log_odds"].abs().fillna(np.inf))
+    lines = lines.sort_values("size", ascending=False, kind="stable")
+    if len(lines) > top + 1:
+        rest = {"name": f"({len(lines) - top} others)", "log_odds": lines["log_odds"][top:].sum()}
+        lines = pd.concat([lines[:top], pd.DataFrame([rest])])
+    shares, lower, upper = lines[["log_odds", "lower", "upper"]].to_numpy().T
+    figures = np.abs([shares, lower, upper])
+    edge = 1.3 * (figures[np.isfinite(figures)].max(initial=0) or 1.0)
+
+    ax = axes_for_lines(ax, list(lines["name"]))
+    places, widths = np.arange(len(lines)), np.nan_to_num(shares, posinf=edge, neginf=-edge)
+    fills = [colour(class_position(model.classes_, side)) for side in sides]
+    ax.barh(places, widths, 0.7, color=np.where(widths >= 0, *fills), alpha=0.75)
+    ax.hlines(places, lower, upper, color=INK, linewidth=1.2, gid="interval")
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    for place in np.flatnonzero(~np.isfinite(shares)).tolist():
+        side = "right" if shares[place] > 0 else "left"
+        ax.text(widths[place], place, f" {_signed(shares[place])} ", ha=side, va="center")
+    ax.use_sticky_edges = False
+    legend: list[tuple[Any, str]] = [
+        (Patch(color=fill, alpha=0.75), f"for {side}")
+        for fill, side in zip(fills, sides, strict=True)
+    ]
+    legend.append((swatch(color=INK, linewidth=1.2), f"{100 * ci_prob:g}% interval"))
+    title = f"Class {brief(sides[0])} against {brief(sides[1])}: log odds {_signed(total)}"
+    return finish(ax, title, "share of the log odds", legend=legend, named_lines=True)
+
+
+def _signed(value: float) -> str:
+    return "undefined" if np.isnan(value) else f"{value:+.2f}".replace("inf", "∞")
+
+
+def _names(lines: pd.DataFrame) -> list[str]:
+    """Name each line. Where a model has only one column, such as a text, its words are enough."""
+    alone = len(set(lines["column"]) - {PRIOR_LINE}) == 1 and len(lines) > 2
+    names = []
+    for column, value in zip(lines["column"], lines["value"], strict=True):
+        if column == PRIOR_LINE:
+            names.append(PRIOR_LINE)
+        else:
+            names.append(written(value) if alone else f"{column} = {written(value)}")
+    return names
