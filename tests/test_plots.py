@@ -124,14 +124,15 @@ def test_an_infinite_share_is_labelled():
 
 
 def test_decision_regions_are_the_predictions_on_the_grid():
-    ax = plots.decision_regions(MODEL, X, y, BILL, resolution=12, draws=50, random_state=0)
+    ax = plots.decision_regions(MODEL, X, y, BILL, resolution=12, draws=4000, random_state=0)
     (classes,), (shade,) = drawn(ax, "class"), drawn(ax, "epistemic")
     corners = np.asarray(classes.get_coordinates())
     centres = ((corners[1:, 1:] + corners[:-1, :-1]) / 2).reshape(-1, 2)
     grid = pd.DataFrame(centres, columns=BILL).reindex(columns=X.columns)
     assert (MODEL.classes_[classes.get_array().ravel()] == MODEL.predict(grid)).all()
-    doubt = MODEL.predict_uncertainty(grid, draws=50, random_state=0).epistemic
-    close(shade.get_array().ravel(), doubt, 1e-6)
+    doubt = MODEL.predict_uncertainty(grid, draws=4000, random_state=0).epistemic
+    # Each side has a Monte Carlo error of up to 0.005.
+    close(shade.get_array().ravel(), doubt, 0.025)
     assert [ax.get_xlabel(), ax.get_ylabel()] == BILL
 
 

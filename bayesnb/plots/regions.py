@@ -60,11 +60,15 @@ def decision_regions(
     pair = _pair(columns, known)
     values = table.numbers(pair)
     across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
-    grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
-    grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
-    result = model.predict_uncertainty(grid, draws=draws, random_state=random_state)
-    proba = result.proba.reshape(resolution, resolution, -1)
-    doubt = result.epistemic.reshape(resolution, resolution)
+    strip = pd.DataFrame(np.nan, range(resolution), pd.Index(known, tupleize_cols=False))
+    strip[pair[0]] = across
+    # One seed for all strips gives them the same Monte Carlo error, so the shading has no seams.
+    seed, results = np.random.default_rng(random_state).integers(2**63), []
+    for height in up:
+        strip[pair[1]] = height
+        results.append(model.predict_uncertainty(strip, draws=draws, random_state=seed))
+    proba = np.array([result.proba for result in results])
+    doubt = np.array([result.epistemic for result in results])
 
     ax = axes(ax, height=5.2)
     tints = ListedColormap(

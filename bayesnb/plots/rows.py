@@ -154,7 +154,7 @@ def explanation(
 
 
 def _signed(value: float) -> str:
-    return "undefined" if np.isnan(value) else f"{value:+.2f}".replace("inf", "∞")
+    return "undefined" if np.isnan(value) else f"{value:+.2f}".replace("inf", "∞").replace("-", "−")
 
 
 def _names(lines: pd.DataFrame) -> list[str]:
