@@ -10,19 +10,25 @@ __version__ = "0.1.0"
 
 # scikit-learn alone takes seconds to import, so each name is loaded on first use.
 _HOMES = {
+    "AODE": "models.semi_naive",
+    "BayesNet": "models.network",
     "Bernoulli": "families.bernoulli",
     "Beta": "priors",
+    "Binned": "families.binned",
     "Categorical": "families.categorical",
     "Dirichlet": "priors",
     "Gamma": "priors",
     "Gaussian": "families.gaussian",
     "HierarchicalDirichlet": "priors",
+    "KDB": "models.semi_naive",
     "MCMCNaiveBayes": "mcmc.estimator",
     "Multinomial": "families.multinomial",
     "NaiveBayes": "models.naive",
     "NormalInverseGamma": "priors",
     "Poisson": "families.poisson",
+    "SPODE": "models.semi_naive",
     "StudentT": "families.student_t",
+    "TAN": "models.semi_naive",
     "Text": "families.text",
     "compare_estimates": "comparison",
     "load": "storage",
@@ -37,6 +43,7 @@ if TYPE_CHECKING:
     from bayesnb import plots as plots
     from bayesnb.comparison import compare_estimates as compare_estimates
     from bayesnb.families.bernoulli import Bernoulli as Bernoulli
+    from bayesnb.families.binned import Binned as Binned
     from bayesnb.families.categorical import Categorical as Categorical
     from bayesnb.families.gaussian import Gaussian as Gaussian
     from bayesnb.families.multinomial import Multinomial as Multinomial
@@ -45,6 +52,11 @@ if TYPE_CHECKING:
     from bayesnb.families.text import Text as Text
     from bayesnb.mcmc.estimator import MCMCNaiveBayes as MCMCNaiveBayes
     from bayesnb.models.naive import NaiveBayes as NaiveBayes
+    from bayesnb.models.network import BayesNet as BayesNet
+    from bayesnb.models.semi_naive import AODE as AODE
+    from bayesnb.models.semi_naive import KDB as KDB
+    from bayesnb.models.semi_naive import SPODE as SPODE
+    from bayesnb.models.semi_naive import TAN as TAN
     from bayesnb.priors import Beta as Beta
     from bayesnb.priors import Dirichlet as Dirichlet
     from bayesnb.priors import Gamma as Gamma

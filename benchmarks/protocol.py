@@ -40,6 +40,11 @@ def data_sets(folder, kind):
             yield entry["name"], table, table.pop("class").to_numpy()
 
 
+def for_choosing(names):
+    """The two thirds of the tables on which defaults were chosen; the rest only confirm them."""
+    return [name for place, name in enumerate(sorted(names)) if place % 3 != 2]
+
+
 def split(X, y, n, seed, most_tested=1000):
     order = np.random.default_rng(seed).permutation(len(y))
     train, rest = np.split(order, [min(n, int(0.7 * len(y)))])

@@ -164,16 +164,16 @@ def cold():
     with tempfile.TemporaryDirectory() as folder:
         for name, rows in [
             ("1,000 rows", 1000),
-            ("Kernels compiled", 20_000),
-            ("Kernels cached", 20_000),
+            ("Kernels compiled", 40_000),
+            ("Kernels cached", 40_000),
         ]:
             command, env = [sys.executable, "-c", COLD.format(rows)], {"NUMBA_CACHE_DIR": folder}
             line(name, subprocess.check_output(command, env=os.environ | env, text=True))
-        X, y = (values[:20_000] for values in floats())
+        X, y = (values[:40_000] for values in floats())
         thresholds.KERNEL_ROWS, usual = np.inf, thresholds.KERNEL_ROWS
         (seconds,) = best_times(lambda: bnb.NaiveBayes().fit(X, y).predict_proba(X))
         thresholds.KERNEL_ROWS = usual
-        line("NumPy on the same 20,000 × 50", f"{seconds:.3f} s")
+        line("NumPy on the same 40,000 × 50", f"{seconds:.3f} s")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from support import FEATURES, close, mixed
 
 import bayesnb as bnb
 
-ESTIMATORS = [bnb.NaiveBayes()]
+ESTIMATORS = [bnb.NaiveBayes(), bnb.SPODE(), bnb.AODE(), bnb.TAN(), bnb.KDB(), bnb.BayesNet()]
 
 
 def expected_failures(estimator):

@@ -73,6 +73,10 @@ class Family(ABC):
     ) -> "Term":
         """Return a term with no classes yet, having fixed whatever the first batch fixes."""
 
+    def _can_start(self, table: Table, columns: Columns) -> Columns:
+        """Leave out the columns that must wait for a value."""
+        return columns
+
     def __repr__(self) -> str:
         changed = [
             f"{field.name}={getattr(self, field.name)!r}"
@@ -199,10 +203,14 @@ class Term(ABC):
         total = np.empty((table.n_rows, self.n_classes))
         for outer in blocks(table.n_rows, self.read_width(table), 2**18):
             data = self.read(table.rows(outer))
-            for rows in blocks(data.shape[0], data.size // data.shape[0] * self.n_classes):
+            for rows in blocks(data.shape[0], self.score_width(data, left_out)):
                 own = None if left_out is None else left_out[outer][rows]
                 total[outer][rows] = self.column_scores(data[rows], estimate, own).sum(axis=1)
         return total
+
+    def score_width(self, data: Any, left_out: Array | None) -> int:
+        """Estimate the cells a row takes while it is scored."""
+        return data.size // data.shape[0] * self.n_classes
 
     def read_width(self, table: Table) -> int:
         """Estimate the cells a row takes once it is read."""

@@ -98,6 +98,10 @@ class CategoricalTerm(CountedTerm):
     ) -> Self:
         return cls(family, columns, smoothing, np.zeros((sum(map(len, levels)), 0)), levels)
 
+    @property
+    def keeps_missing(self) -> bool:
+        return self.family.missing == "level"
+
     def labels(self) -> list[tuple[Any, ...]]:
         return [levels.values for levels in self.levels]
 
@@ -109,9 +113,8 @@ class CategoricalTerm(CountedTerm):
         return np.split(self.counts, self.starts[1:])
 
     def summarise(self, table: Table, target: Target) -> Self:
-        keep_missing = self.family.missing == "level"
         if table.large and (
-            found := count_integers(table, target, self.columns, self.levels, keep_missing)
+            found := count_integers(table, target, self.columns, self.levels, self.keeps_missing)
         ):
             return replace(self, levels=found[0], counts=found[1])
         parts = blocks(table.n_rows, cells=2**17)
@@ -122,7 +125,7 @@ class CategoricalTerm(CountedTerm):
         found, parts = [], []
         n_classes = target.n_classes
         for column, known in zip(self.columns, self.levels, strict=True):
-            levels, codes = known.observe(table, column, self.family.missing == "level")
+            levels, codes = known.observe(table, column, self.keeps_missing)
             # Shifted by one, so that missing cells fall in a first row that is cut off.
             cells = (codes + 1) * n_classes + target.codes
             counts = np.bincount(cells, target.weights, (len(levels) + 1) * n_classes)
@@ -222,7 +225,7 @@ class CategoricalTerm(CountedTerm):
         return min(len(self.counts), data.size)
 
     def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
-        return self.tables.draw_rows(data, chosen, rng, weights)
+        return self.tables.draw_rows(data, chosen, rng, weights, np.arange(len(weights)))
 
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float

@@ -133,15 +133,23 @@ class DirichletTables:
         return gammas - totals[group], joined
 
     def draw_rows(
-        self, cells: Array, chosen: Array, rng: np.random.Generator, weights: Array
+        self,
+        cells: Array,
+        chosen: Array,
+        rng: np.random.Generator,
+        weights: Array,
+        weighed_by: Array,
     ) -> Array:
-        """Draw Σ weight × log θ[cell] for rows of cells, each row added to its chosen class."""
+        """Draw Σ weight × log θ[cell] for rows of cells, each row added to its chosen class.
+
+        `weighed_by` gives each distribution its row of `weights`.
+        """
         held = np.unique(cells[cells >= 0])
         if not len(held):
             return np.zeros((len(cells), self.counts.shape[1], chosen.shape[1]))
         holds = one_hot(np.where(cells >= 0, held.searchsorted(cells), -1), len(held))
         apart, joined = (
-            draw_sums(holds, logs * weights[self.owner[held], None])
+            draw_sums(holds, logs * weights[weighed_by[self.owner[held]], None])
             for logs in self.draw_cells(held, chosen.shape[1], rng)
         )
         return where_chosen(chosen, joined, apart)

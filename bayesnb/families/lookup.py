@@ -31,3 +31,11 @@ def draw_sums(holds: sparse.csr_array, table: Array) -> Array:
     """Add up a (cells, classes, draws) table for each row: (rows, classes, draws)."""
     _, classes, draws = table.shape
     return (holds @ table.reshape(len(table), classes * draws)).reshape(-1, classes, draws)
+
+
+def sum_rows(cells: Array, table: Array) -> Array:
+    """Add up the rows of a table with blank rows at its end that each row of `cells` names."""
+    n_rows, width = cells.shape
+    starts = np.arange(n_rows + 1) * width
+    rows = np.where(cells < 0, len(table) - 1, cells).ravel()
+    return sparse.csr_array((np.ones(len(rows)), rows, starts), (n_rows, len(table))) @ table

@@ -126,10 +126,31 @@ class MultinomialTerm(CountedTerm):
     def column_scores(
         self, data: sparse.csr_array, estimate: str, left_out: Array | None = None
     ) -> Array:
-        if estimate != "bayes" and left_out is None:
-            return (data @ self.cached(self._log_table, estimate))[:, None]
+        if left_out is None:
+            return self._document_scores(data, estimate)[:, None]
         of_words, of_length = self._word_scores(data, estimate, left_out)
         return (_row_sums(data, of_words) + of_length)[:, None]
+
+    def _log_shapes(self) -> Array:
+        return np.ascontiguousarray(np.log(self.tables.posterior))
+
+    def _document_scores(self, data: sparse.csr_array, estimate: str) -> Array:
+        if estimate != "bayes":
+            return data @ self.cached(self._log_table, estimate)
+        # Most words come once, and then log Γ(a + 1) − log Γ(a) is the tabulated log a.
+        once, repeated = data.copy(), data.copy()
+        once.data, repeated.data = (data.data == 1) * 1.0, data.data * (data.data != 1)
+        repeated.eliminate_zeros()
+        holds, words, x = distinct_entries(repeated.indptr, repeated.indices, repeated.data)
+        tables = self.tables
+        return (
+            once @ self.cached(self._log_shapes)
+            + holds @ log_rising(tables.posterior[words], x[:, None])
+            - log_rising(tables.totals + tables.prior_totals, data.sum(axis=1)[:, None])
+        )
+
+    def score_width(self, data: sparse.csr_array, left_out: Array | None) -> int:
+        return self.n_classes if left_out is None else super().score_width(data, left_out)
 
     def _rising_table(self) -> word_tables.RisingTable:
         return word_tables.RisingTable(self.tables)

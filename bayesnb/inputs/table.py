@@ -17,9 +17,9 @@ Columns: TypeAlias = Sequence[Column]
 
 # Sums of a few values this large still fit a float.
 LARGEST = 1e300
-# Below these sizes NumPy finishes sooner than a kernel loads. benchmarks/speed.py measures both.
+# Below these sizes NumPy takes a fraction of the time that the kernels take to load.
 KERNEL_ROWS = 5_000
-KERNEL_CELLS = 1_000_000
+KERNEL_CELLS = 2_000_000
 
 
 def bad_value(column: Column, value: Any, rule: str) -> ValueError:
@@ -127,7 +127,7 @@ class Table(ABC):
         """Return each row's position among the distinct values (-1 if missing), and the values."""
         cells = self.cells(column)
         try:
-            codes, distinct = pd.factorize(cells)
+            codes, distinct = pd.factorize(cells, size_hint=64)
         except TypeError:
             value = next(cell for cell in cells if not pd.api.types.is_hashable(cell))
             raise TypeError(

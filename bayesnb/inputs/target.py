@@ -95,7 +95,7 @@ def read_target(y: Any, sample_weight: Any, n_rows: int) -> tuple[Target, Array 
     """Check y and the weights. Also return the rows to keep, if some have no weight."""
     values = _one_label_a_row(y, n_rows)
     weights = None if sample_weight is None else read_weights(sample_weight, n_rows)
-    codes, distinct = pd.factorize(values)
+    codes, distinct = pd.factorize(values, size_hint=64)
     if codes.min() < 0:
         row = int(codes.argmin())
         raise ValueError(f"Input y contains NaN: the label of row {row} is {shown(values[row])}.")

@@ -30,6 +30,7 @@ class Classes:
     prior: Array
     prior_labels: Array | None
     fixed: bool
+    name: str | None = None
 
     @classmethod
     def start(cls, class_prior: Any) -> Self:

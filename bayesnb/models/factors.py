@@ -4,7 +4,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,13 +13,19 @@ from bayesnb.families.base import ParametricTerm, Share
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.dirichlet_tables import DirichletTables, pseudo_counts
 from bayesnb.families.multinomial import MultinomialTerm
+from bayesnb.graphs.term import GraphTerm
 from bayesnb.inputs.table import Column, Table
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.quantities import Quantity, as_fraction
 
 MOST_EXACT_REPEATS = 50
-LENGTH_SYMBOL = "length"
+LENGTH_SYMBOL, PART_SYMBOL = "length", "part"
+# What the factors that are not probabilities mean.
+NOTES = {
+    LENGTH_SYMBOL: "Each word read adds 1 to the next word's denominator; length() allows for it.",
+    PART_SYMBOL: "A missing parent is summed out; part() splits the result among its children.",
+}
 
 
 class Working(NamedTuple):
@@ -125,11 +131,33 @@ def _counted(term: CountedTerm, row: Table, shares: list[Share], estimate: str) 
             yield _factor(LENGTH_SYMBOL, str(share.column), share, workings)
             continue
         cell, times = cells[share.column].popleft()
-        event = f"{share.column} = {written(share.value)}"
         if isinstance(term, MultinomialTerm):
             event = f'"{share.value}"' + (f" {times:g} times" if times != 1 else "")
+        else:
+            owner = tables.owner[cell]
+            event = f"{share.column} = {written(term.labels()[owner][cell - tables.starts[owner]])}"
         workings = [_ratio(tables, cell, k, estimate, times) for k in classes]
         yield _factor("P", event, share, workings)
+
+
+def _given_parents(
+    term: GraphTerm, row: Table, shares: list[Share], estimate: str
+) -> Iterator[Factor]:
+    """Look each column up in its table for the row's values of its parents."""
+    codes, tables = term.read(row), term.conditionals(estimate).dirichlet
+    cells, classes = term.layout.cells(codes, term.layout.used[0])[0], range(term.n_classes)
+
+    def event(node: int) -> str:
+        return f"{term.columns[node]} = {written(term.levels[node].values[codes[0, node]])}"
+
+    for share in shares:
+        node = term.columns.index(share.column)
+        if cells[node] < 0:
+            yield _factor(PART_SYMBOL, event(node), share, [Working() for _ in classes])
+            continue
+        workings = [_ratio(tables, cells[node], k, estimate) for k in classes]
+        given = "".join(f"{event(parent)}, " for parent in term.graphs[0][node])
+        yield _factor("P", event(node), share, workings, given)
 
 
 def _parametric(term: ParametricTerm, share: Share, estimate: str) -> Factor:
@@ -159,7 +187,6 @@ def column_factors(state: State, row: Table, shares: list[Share], estimate: str)
         elif isinstance(term, ParametricTerm):
             factors = [_parametric(term, share, estimate) for share in own]
         else:
-            blank = [Working()] * term.n_classes
-            factors = [_factor("P", f"{s.column} = {written(s.value)}", s, blank) for s in own]
+            factors = list(_given_parents(cast(GraphTerm, term), row, own, estimate))
         made |= zip(map(id, own), factors, strict=True)
     return [made[id(share)] for share in shares]

@@ -106,6 +106,8 @@ class ClosedFormClassifier(GenerativeClassifier):
         table, target = labelled_rows(table, y, sample_weight)
         if classes is not None:
             state = replace(state, classes=state.classes.declaring(classes))
+        if isinstance(name := getattr(y, "name", None), str) and name:
+            state = replace(state, classes=replace(state.classes, name=name))
         state = self._settle(state, table, target)
         batch = state.summarise(table, target)
         return self._adopt(state.plus(batch) if len(state.classes) else batch)

@@ -30,11 +30,13 @@ def settle(
     if not waiting:
         return state
     groups, dropped = _assign(table, waiting, features, for_numbers)
+    groups = [(family, family._can_start(table, group)) for family, group in groups]
     all_new = np.full(len(state.classes), -1)
     new = [
         family._start(table, columns, target, smoothing).with_classes(all_new)
         for family, group in groups
         for columns in ([(c,) for c in group] if family._one_term_a_column else [group])
+        if columns
     ]
     schema = replace(state.schema, dropped=state.schema.dropped | dropped)
     return replace(state, schema=schema, terms=(*state.terms, *new))

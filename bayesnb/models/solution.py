@@ -8,13 +8,12 @@ import numpy as np
 from bayesnb import markup
 from bayesnb.families.base import Share
 from bayesnb.inputs.table import Table
-from bayesnb.models.factors import LENGTH_SYMBOL, Factor, class_factor, column_factors, written
+from bayesnb.models.factors import NOTES, Factor, class_factor, column_factors, written
 from bayesnb.models.state import State
 from bayesnb.quantities import Quantity, product, total
 
 MOST_WRITTEN_FACTORS = 12
 WIDEST_ALIGNED = 48
-LENGTH_NOTE = "Each word read adds 1 to the next word's denominator; length() corrects for that."
 
 
 class Step(NamedTuple):
@@ -55,11 +54,13 @@ def solve(
     """Set out `shares`, the class prior's first. `best` is the class that the model predicts."""
     classes = [f"class = {label}" for label in state.classes.labels]
     prior = class_factor(state.classes, shares[0], estimate)
-    used = [share for share in shares[1:] if share.score.any()]
+    telling = {share.column for share in shares[1:] if share.score.any()}
+    used = [share for share in shares[1:] if share.column in telling]
+    idle = [share for share in shares[1:] if share.column not in telling]
     factors = column_factors(state, row, used, estimate)
     by_class = [[factor.values[k] for factor in (prior, *factors)] for k in range(len(classes))]
     products = [product(values) for values in by_class]
-    has_length = any(factor.symbol == LENGTH_SYMBOL for factor in factors)
+    notes = [note for symbol, note in NOTES.items() if any(f.symbol == symbol for f in factors)]
     source = "fixed" if state.classes.fixed else f'estimate "{estimate}"'
     return WorkedSolution.of(
         [
@@ -73,7 +74,7 @@ def solve(
             Step(
                 f'Conditionals (estimate "{estimate}")',
                 [_conditional(factor, k, y) for k, y in enumerate(classes) for factor in factors],
-                _left_out(state, row, shares[1:]) + [LENGTH_NOTE] * has_length,
+                _left_out(state, row, idle) + notes,
             ),
             Step(
                 "Products",
@@ -99,10 +100,9 @@ def _chain(values: Sequence[Quantity], sign: str) -> str:
     return f" {sign} ".join(map(str, values)) if len(values) > 1 else ""
 
 
-def _left_out(state: State, row: Table, shares: Sequence[Share]) -> list[str]:
-    counted = {share.column for share in shares if share.score.any()}
-    idle = [f"{s.column} ({written(s.value)})" for s in shares if s.column not in counted]
-    notes = [f"Left out, as they carry no evidence: {', '.join(idle)}."] if idle else []
+def _left_out(state: State, row: Table, idle: Sequence[Share]) -> list[str]:
+    names = ", ".join(f"{share.column} ({written(share.value)})" for share in idle)
+    notes = [f"Left out, as they carry no evidence: {names}."] if idle else []
     if unseen := state.ignored(row)[1, 0]:
         notes.append(f"Levels or words never seen in training, and so ignored: {unseen}.")
     return notes

@@ -1,0 +1,108 @@
+"""Conditional probabilities, each table shrunk toward the one with a parent fewer.
+
+P(x | class, parents) = (count + m × P(x | class, all but the last parent)) / (total + m)
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayesnb.families.base import is_own
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.dirichlet_tables import DirichletTables, cleared, proportions, pseudo_counts
+from bayesnb.families.lookup import with_blank_rows
+from bayesnb.graphs.elimination import Lookup
+from bayesnb.graphs.layout import Layout
+from bayesnb.numerics import Array, divide, log
+
+
+class Conditionals:
+    """The tables of one estimate, all of shape (cells, classes)."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        margins: Sequence[CategoricalTerm],
+        counts: Array,
+        shrinkage: float,
+        estimate: str,
+    ) -> None:
+        self.layout, self.margins, self.estimate = layout, margins, estimate
+        self.strength = 0.0 if estimate == "mle" else shrinkage
+        self.counts = np.vstack([*(margin.counts for margin in margins), counts])
+        self._own_prior = np.vstack(
+            [np.broadcast_to(m.tables.prior, m.counts.shape) for m in margins]
+        )
+        sizes = layout.shapes[layout.contexts, 0]
+        stacked = DirichletTables(self.counts, self._own_prior, sizes)
+        self.sizes, self.context, self.totals = sizes, stacked.owner, stacked.totals
+
+    def _shrink(self, counts: Array, totals: Array, lower: Array) -> Array:
+        return divide(counts + self.strength * lower, totals + self.strength, lower)
+
+    def _build(self, own: list[Array], removed: int = 0) -> Array:
+        """Extend the nodes' own probabilities to every table, with `removed` off every count."""
+        result = np.empty(self.counts.shape)
+        result[: self.layout.n_own_cells] = np.vstack(own)
+        for cells in self.layout.by_order:
+            counts, totals = self.counts[cells], self.totals[self.context[cells]]
+            if removed:
+                counts, totals = cleared(counts - removed), cleared(totals - removed)
+            result[cells] = (
+                self._shrink(counts, totals, result[self.layout.lower[cells]]) + 0 * counts
+            )
+        return result
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return self._build([margin.tables.probabilities(self.estimate) for margin in self.margins])
+
+    @cached_property
+    def logs(self) -> Array:
+        return with_blank_rows(log(self.probabilities))
+
+    @cached_property
+    def dirichlet(self) -> DirichletTables:
+        """The posterior of every table, with the lower-order table in its prior held fixed."""
+        prior = self.strength * self.probabilities[self.layout.lower]
+        prior[: self.layout.n_own_cells] = self._own_prior
+        return DirichletTables(self.counts, prior, self.sizes)
+
+    @cached_property
+    def left_out_logs(self) -> tuple[Array, Array]:
+        """Each cell's log probability without a row in it: in other classes, and in its own."""
+        pairs = [margin.tables.left_out_probabilities(self.estimate) for margin in self.margins]
+        other, own = (self._build([pair[removed] for pair in pairs], removed) for removed in (0, 1))
+        return with_blank_rows(log(other)), with_blank_rows(log(own))
+
+    def lookup(self, table: int, cells: Array, rows: Array) -> Array:
+        return self.logs[cells]
+
+    def left_out_lookup(self, codes: Array, vanished: Array, left_out: Array) -> Lookup:
+        """Look any cell up as if each row had not been learned, not only the cells it holds."""
+        own_class = is_own(left_out, self.counts.shape[1])
+
+        def probability(table: int, cells: Array, rows: Array) -> Array:
+            to_cells = (-1, *[1] * (cells.ndim - 1))
+            held = self.layout.cells(codes[rows], np.array([table])).reshape(to_cells)
+            own = (own_class[rows] & (held >= 0).reshape(-1, 1)).reshape(*held.shape, -1)
+            here = (cells == held)[..., None]
+            alongside = (self.context[cells] == self.context[held])[..., None]
+            counts = cleared(self.counts[cells] - (own & here))
+            totals = cleared(self.totals[self.context[cells]] - (own & alongside))
+            if (lower := int(self.layout.lower_table[table])) >= 0:
+                return self._shrink(
+                    counts, totals, probability(lower, self.layout.lower[cells], rows)
+                )
+            start = self.layout.starts[table]
+            pseudo = pseudo_counts(
+                self._own_prior[start : start + self.layout.sizes[table]], self.estimate
+            )
+            gone = vanished[rows, table].reshape(*held.shape, 1)
+            pseudo_totals = pseudo.sum(axis=0) - gone * pseudo[0]
+            return proportions(
+                counts, totals, pseudo[cells - start] * ~(gone & here), pseudo_totals
+            )
+
+        return lambda table, cells, rows: log(probability(table, cells, rows))

@@ -1,0 +1,86 @@
+"""Posterior draws of a graph's log likelihood, with each row added to its chosen class."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesnb.blocks import blocks
+from bayesnb.families.base import is_own
+from bayesnb.graphs.elimination import Gap, find_gaps, sum_out
+from bayesnb.numerics import Array, choose, log_gamma_draws, softmax
+
+if TYPE_CHECKING:
+    from bayesnb.graphs.term import GraphTerm
+
+POOL = 500
+POOL_CELLS = 2**22
+
+
+def draw_one_graph(
+    term: "GraphTerm", codes: Array, chosen: Array, rng: np.random.Generator, weights: Array
+) -> Array:
+    layout, tables = term.layout, term.conditionals("bayes").dirichlet
+    cells = layout.cells(codes, layout.used[0])
+    node_of = layout.axes[layout.contexts, 0]
+    result = np.empty((len(codes), term.n_classes, chosen.shape[1]))
+    for part in blocks(chosen.shape[1], len(np.unique(cells)) * term.n_classes, 2**20):
+        result[:, :, part] = tables.draw_rows(
+            cells, chosen[:, part], rng, weights[:, part], node_of
+        )
+    for gap in find_gaps(layout.graphs[0], codes):
+        result[gap.rows] += (
+            _draw_gap(term, 0, gap, codes, chosen, rng) * (gap.split(codes) @ weights)[:, None]
+        )
+    return result
+
+
+def draw_mixture(term: "GraphTerm", codes: Array, chosen: Array, rng: np.random.Generator) -> Array:
+    """Draw the true graph, given the row and its class, and then that graph's tables."""
+    layout, tables = term.layout, term.conditionals("bayes").dirichlet
+    by_graph = term.graph_scores(codes, "bayes") + term.log_weights[:, None]
+    draws, uniforms = chosen.shape[1], rng.random(chosen.shape[1])
+    result = np.empty((len(codes), term.n_classes, draws))
+    picked = np.empty(chosen.shape, dtype=np.intp)
+    wholes = tables.totals + tables.prior_totals
+    for row, classes in enumerate(chosen):
+        picked[row] = choose(softmax(by_graph[row].T), uniforms)[classes, np.arange(draws)]
+        cells = layout.cells(codes[row : row + 1], layout.used.ravel()).reshape(layout.used.shape)
+        shapes = tables.posterior[cells]
+        rest = np.where(cells[..., None] >= 0, wholes[tables.owner[cells]] - shapes, 0.0)
+        # A cell's probability is a Beta, and each of a row's cells is in a table of its own.
+        joined = shapes[picked[row]] + is_own(classes, term.n_classes)[:, None]
+        hit, miss = (
+            log_gamma_draws(a, 1, rng)[..., 0] for a in (joined, rest.clip(min=0)[picked[row]])
+        )
+        result[row] = (hit - np.logaddexp(hit, miss)).sum(axis=1).T
+    for number, graph in enumerate(layout.graphs):
+        for gap in find_gaps(graph, codes):
+            if (here := picked[gap.rows, None] == number).any():
+                result[gap.rows] += _draw_gap(term, number, gap, codes, chosen, rng) * here
+    return result
+
+
+def _draw_gap(
+    term: "GraphTerm", graph: int, gap: Gap, codes: Array, chosen: Array, rng: np.random.Generator
+) -> Array:
+    """A row with a missing parent cannot simply be counted, so a pool of draws is reweighted."""
+    layout, classes, draws = term.layout, term.n_classes, chosen.shape[1]
+    tables = layout.used[graph, gap.touched]
+    held = np.flatnonzero(np.isin(layout.table_of, tables))
+    pool = int(np.clip(POOL_CELLS // (len(held) * classes), 1, POOL))
+    gammas, totals, group = term.conditionals("bayes").dirichlet.draw_gammas(held, pool, rng)
+    logs = (gammas - totals[group]).reshape(len(held), -1)
+
+    def lookup(table: int, cells: Array, rows: Array) -> Array:
+        return logs[held.searchsorted(cells).clip(max=len(held) - 1)]
+
+    pooled = sum_out(layout, graph, gap, codes, lookup, classes * pool, term.columns)
+    pooled = pooled.reshape(-1, classes, pool)
+    result, uniforms, each = (
+        pooled[:, :, np.arange(draws) % pool],
+        rng.random(draws),
+        np.arange(draws),
+    )
+    for of_row, own, drawn in zip(pooled, chosen[gap.rows], result, strict=True):
+        drawn[own, each] = of_row[own, choose(softmax(of_row), uniforms)[own, each]]
+    return result

@@ -1,0 +1,285 @@
+"""The discrete columns as one term: a graph over them, or a weighted average of graphs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnb.blocks import blocks
+from bayesnb.checks import listed
+from bayesnb.families.base import Share, Term, replace_own, subtract_counts, take_classes
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.lookup import sum_rows
+from bayesnb.graphs.conditionals import Conditionals
+from bayesnb.graphs.draws import draw_mixture, draw_one_graph
+from bayesnb.graphs.elimination import Gap, find_gaps, sum_out
+from bayesnb.graphs.layout import Graph, Layout, check_size
+from bayesnb.inputs.levels import MISSING, UNSEEN
+from bayesnb.inputs.table import Column, Table
+from bayesnb.inputs.target import Target
+from bayesnb.numerics import Array, log_rising, log_sum_exp
+
+
+@dataclass(frozen=True, eq=False)
+class GraphTerm(Term):
+    """`margins` hold the levels and the tables with no parents, and `counts` all the others.
+
+    Rows are read as each node's position among its levels. A row counts in the tables where it
+    is complete.
+    """
+
+    margins: tuple[CategoricalTerm, ...]
+    graphs: tuple[Graph, ...]
+    log_weights: Array
+    shrinkage: float
+    counts: Array
+
+    @classmethod
+    def over(
+        cls, margins: Sequence[CategoricalTerm], graphs: Sequence[Graph], shrinkage: float
+    ) -> Self:
+        """Return a term with no rows, over margins that have none."""
+        columns = tuple(column for margin in margins for column in margin.columns)
+        equal = np.full(len(graphs), -np.log(len(graphs)))
+        term = cls(None, columns, tuple(margins), tuple(graphs), equal, shrinkage, np.zeros((0, 0)))
+        shape = term.layout.n_cells - term.layout.n_own_cells, term.n_classes
+        return term._with(margins, np.zeros(shape))
+
+    @property
+    def n_classes(self) -> int:
+        return self.margins[0].n_classes
+
+    @property
+    def is_mixture(self) -> bool:
+        return len(self.graphs) > 1
+
+    @property
+    def names(self) -> Sequence[Column]:
+        return ["(graphs)"] if self.is_mixture else self.columns
+
+    def parts(self) -> Sequence[CategoricalTerm]:
+        return self.margins
+
+    def by_column(self) -> Iterator[tuple[Column, Any]]:
+        return (pair for margin in self.margins for pair in margin.by_column())
+
+    def parents(self, column: Column) -> tuple[Column, ...]:
+        node = self.columns.index(column)
+        return tuple(dict.fromkeys(self.columns[p] for graph in self.graphs for p in graph[node]))
+
+    @cached_property
+    def levels(self) -> list[Any]:
+        return [levels for margin in self.margins for levels in margin.levels]
+
+    @cached_property
+    def layout(self) -> Layout:
+        sizes = np.concatenate([margin.sizes for margin in self.margins])
+        check_size(self.graphs, sizes, self.n_classes, self.columns)
+        return Layout(self.graphs, sizes)
+
+    def _with(self, margins: Any, counts: Array | None = None) -> Self:
+        """Swap the margins, keeping the layout if their levels are the same."""
+        term = replace(
+            self, margins=tuple(margins), counts=self.counts if counts is None else counts
+        )
+        if (
+            "layout" in self.__dict__
+            and term.n_classes <= self.n_classes
+            and term.levels == self.levels
+        ):
+            term.__dict__["layout"] = self.layout
+        return term
+
+    def summarise(self, table: Table, target: Target) -> Self:
+        term = self._with(margin.summarise(table, target) for margin in self.margins)
+        layout, n_classes = term.layout, target.n_classes
+        tables = np.arange(len(self.columns), len(layout.tables))
+        # Shifted by one cell, so that the cell -1 falls in a first row that is cut off.
+        counts = np.zeros((layout.n_cells + 1) * n_classes)
+        for outer in blocks(table.n_rows if len(tables) else 0, len(self.columns), 2**20):
+            codes, labelled = term.read(table.rows(outer)), target.rows(outer)
+            for rows in blocks(len(codes), len(tables), max(2**18, len(counts))):
+                cells, part = layout.cells(codes[rows], tables).T, labelled.rows(rows)
+                cells *= n_classes
+                cells += part.codes + n_classes
+                weights = None if part.weights is None else np.tile(part.weights, len(tables))
+                counts += np.bincount(cells.ravel(), weights, len(counts))
+        return term._with(term.margins, counts.reshape(-1, n_classes)[1 + layout.n_own_cells :])
+
+    def _counts_on(self, other: Self) -> Array:
+        """Lay the counts out on another term's levels."""
+        if self.levels == other.levels:
+            return self.counts
+        pairs = zip(self.levels, other.levels, strict=True)
+        new_codes = np.concatenate([theirs.find(mine.values) for mine, theirs in pairs])
+        cells = self.layout.moved(other.layout, new_codes)[self.layout.n_own_cells :]
+        counts = np.zeros((other.layout.n_cells, self.n_classes))
+        counts[cells[cells >= 0]] = self.counts[cells >= 0]
+        return counts[other.layout.n_own_cells :]
+
+    def plus(self, other: Self) -> Self:
+        alike = [margin.columns for margin in self.margins] == [m.columns for m in other.margins]
+        if not (
+            alike
+            and self.graphs == other.graphs
+            and np.array_equal(self.log_weights, other.log_weights)
+        ):
+            raise ValueError(
+                f"Cannot merge: the models have different graphs over {listed(self.columns)}. "
+                "Use partial_fit, or fix the structure with BayesNet(edges) or SPODE(parent)."
+            )
+        term = self._with(a.plus(b) for a, b in zip(self.margins, other.margins, strict=True))
+        return term._with(term.margins, self._counts_on(term) + other._counts_on(term))
+
+    def minus(self, other: Self) -> Self:
+        term = self._with(a.minus(b) for a, b in zip(self.margins, other.margins, strict=True))
+        layout = self.layout
+
+        def subject(cell: int) -> str:
+            nodes = layout.tables[layout.table_of[layout.n_own_cells + cell]]
+            return f"the table of {listed(self.columns[node] for node in nodes)}"
+
+        left = self._with(
+            self.margins, subtract_counts(self.counts, other._counts_on(self), subject)
+        )
+        return term._with(term.margins, left._counts_on(term))
+
+    def with_classes(self, positions: Array) -> Self:
+        term = self._with(margin.with_classes(positions) for margin in self.margins)
+        term.layout  # noqa: B018 (checks the size before the memory is taken)
+        return term._with(term.margins, take_classes(self.counts, positions))
+
+    def check(self, estimate: str) -> None:
+        for margin in self.margins:
+            margin.check(estimate)
+        if estimate == "map-constrained" and len(self.layout.tables) > len(self.columns):
+            raise ValueError(
+                "A table shrunk toward another has concentrations below 1, and so no constrained "
+                'mode. Use estimate="map".'
+            )
+
+    def _conditionals(self, estimate: str) -> Conditionals:
+        return Conditionals(self.layout, self.margins, self.counts, self.shrinkage, estimate)
+
+    def conditionals(self, estimate: str) -> Conditionals:
+        return self.cached(self._conditionals, "bayes" if estimate == "map" else estimate)
+
+    def log_evidence(self) -> float:
+        if self.is_mixture:
+            raise TypeError("An average of graphs has no single evidence. Compare by loo_proba.")
+        tables = self.conditionals("bayes").dirichlet
+        cells, contexts = (
+            np.isin(t, self.layout.used) for t in (self.layout.table_of, self.layout.contexts)
+        )
+        return float(
+            log_rising(tables.prior[cells], tables.counts[cells]).sum()
+            - log_rising(tables.prior_totals[contexts], tables.totals[contexts]).sum()
+        )
+
+    def read(self, table: Table) -> Array:
+        return np.hstack([margin.codes(table) for margin in self.margins])
+
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        codes = self.read(table)
+        return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
+
+    def _pieces(
+        self, codes: Array, estimate: str, left_out: Array | None, by_node: bool
+    ) -> Iterator[tuple[Array, list[tuple[Gap, Array, Array]]]]:
+        """For each graph, score the complete tables; then each gap, with its split among nodes."""
+        layout, tables = self.layout, self.conditionals(estimate)
+        lookup, unlearned = tables.lookup, np.zeros(len(codes), bool)
+        if left_out is not None:
+            seen_once = np.concatenate([*(margin.seen_once for margin in self.margins), [False]])
+            vanished = seen_once[layout.cells(codes, np.arange(codes.shape[1]))]
+            lookup = tables.left_out_lookup(codes, vanished, left_out)  # type: ignore[assignment]
+            unlearned, codes = (codes == UNSEEN).any(axis=1), np.where(vanished, MISSING, codes)
+
+        def read(cells: Array, logs: Array) -> Array:
+            return logs[cells] if by_node else sum_rows(cells, logs)
+
+        incomplete = bool((codes < 0).any())
+        for number, graph in enumerate(self.graphs):
+            cells = layout.cells(codes, layout.used[number])
+            if left_out is None:
+                direct = read(cells, tables.logs)
+            else:
+                other, own = tables.left_out_logs
+                own_logs = own[cells, left_out[:, None]]
+                direct = replace_own(
+                    read(cells, other), left_out, own_logs if by_node else own_logs.sum(axis=1)
+                )
+                direct[unlearned] = np.nan
+            yield (
+                direct,
+                [
+                    (
+                        gap,
+                        gap.split(codes),
+                        sum_out(layout, number, gap, codes, lookup, self.n_classes, self.columns),
+                    )
+                    for gap in (find_gaps(graph, codes) if incomplete else ())
+                ],
+            )
+
+    def graph_scores(self, codes: Array, estimate: str, left_out: Array | None = None) -> Array:
+        """Return log p(row | class) under each graph: (rows, graphs, classes)."""
+        scores = np.empty((len(codes), len(self.graphs), self.n_classes))
+        for number, (direct, gaps) in enumerate(self._pieces(codes, estimate, left_out, False)):
+            for gap, _, logs in gaps:
+                direct[gap.rows] += logs
+            scores[:, number] = direct
+        return scores
+
+    def total_scores(self, codes: Array, estimate: str, left_out: Array | None = None) -> Array:
+        weighted = self.graph_scores(codes, estimate, left_out) + self.log_weights[:, None]
+        return log_sum_exp(weighted, axis=1)
+
+    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+        if self.is_mixture:
+            return self.total_scores(data, estimate, left_out)[:, None]
+        ((scores, gaps),) = self._pieces(data, estimate, left_out, True)
+        for gap, split, logs in gaps:
+            scores[gap.rows] += split[..., None] * np.where(
+                split[..., None] > 0, logs[:, None], 0.0
+            )
+        return scores
+
+    def formula_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array:
+        parts = blocks(
+            table.n_rows, max(len(self.columns), len(self.graphs) * self.n_classes), 2**20
+        )
+        return np.vstack(
+            [
+                self.total_scores(
+                    self.read(table.rows(rows)),
+                    estimate,
+                    None if left_out is None else left_out[rows],
+                )
+                for rows in parts
+            ]
+        )
+
+    def draw_size(self, data: Array) -> int:
+        return len(self.columns)
+
+    def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        if self.is_mixture:
+            return draw_mixture(self, data, chosen, rng) * weights[0]
+        return draw_one_graph(self, data, chosen, rng, weights)
+
+    def shares(
+        self, row: Table, estimate: str, chosen: Array, rng: np.random.Generator
+    ) -> Iterator[Share]:
+        if self.is_mixture:
+            raise TypeError(
+                "An average of graphs is not a sum over columns. Explain a SPODE or a TAN fitted "
+                "on the same rows, or use predict_uncertainty."
+            )
+        codes = self.read(row)
+        scores = self.column_scores(codes, estimate)[0]
+        for column, score, alone in zip(self.columns, scores, np.eye(len(scores)), strict=True):
+            draws = self.draw(codes, chosen, rng, np.outer(alone, np.ones(chosen.size)))[0]
+            yield Share(column, row.cells(column)[0], score, draws)
