@@ -1,0 +1,75 @@
+"""Explanations and figures for the models beyond naive Bayes."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from sklearn.base import clone
+from support import close
+from test_explain import log_odds, sums
+from test_explain_solution import Page, results
+
+import bayesnb as bnb
+
+X, y = bnb.datasets.load_penguins()
+# Complete rows, one that is nearly empty, and then a row that lacks each column in turn.
+ROWS = X[:12].mask(np.eye(12, 6, -6, dtype=bool))
+ONE_GRAPH = [
+    bnb.SPODE(),
+    bnb.TAN(),
+    bnb.KDB(features={"bill_depth_mm": bnb.Gaussian()}),
+    bnb.BayesNet(),
+    bnb.BayesNet([("sex", "body_mass_g"), ("island", "body_mass_g")], estimate="map"),
+    bnb.NaiveBayes({"body_mass_g": bnb.Binned()}),
+]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("model", ONE_GRAPH, ids=lambda model: type(model).__name__)
+def test_one_graph_models_explain_their_own_numbers(model):
+    model = clone(model).fit(X[::2], y[::2])
+    lines = model.explain(ROWS, draws=20, random_state=0)
+    close(sums(lines), log_odds(model, ROWS, lines))
+    assert (lines["lower"] <= lines["upper"]).all()
+    for i, proba in enumerate(model.predict_proba(ROWS)):
+        solution = model.worked_solution(ROWS.iloc[i])
+        close(results(solution, r"P\(class = \w+ \| row\)") / proba, 1, 1e-3)
+
+
+def test_a_worked_solution_conditions_on_the_parents():
+    model = bnb.BayesNet([("island", "sex")], estimate="mle").fit(X[["island", "sex"]], y)
+    sexes = X["sex"][(y == "Adelie") & (X["island"] == "Dream")].dropna()
+    solution = " ".join(model.worked_solution(["Dream", "male"]).split())
+    counts = f"{(sexes == 'male').sum()}/{len(sexes)}"
+    assert f"P(sex = male | island = Dream, class = Adelie) = {counts}" in solution
+    assert "part(sex = male | class = Adelie)" in model.worked_solution([None, "male"])
+    assert Page(model).texts[-4:] == ["parent", "child", "island", "sex"]
+
+
+def test_a_mixture_says_what_to_use_instead():
+    model = bnb.AODE().fit(X, y)
+    for call in (model.explain, model.worked_solution):
+        with pytest.raises(TypeError, match="not a sum over columns.*TAN"):
+            call(X[:1])
+    with pytest.raises(TypeError, match="one graph"):
+        bnb.plots.graph(model)
+    assert "Binned" in Page(model).texts
+
+
+def test_the_graph_draws_each_edge_from_parent_to_child():
+    model = bnb.KDB().fit(X, y)
+    ax = bnb.plots.graph(model)
+    named = {text.get_position()[1]: text.get_text() for text in ax.texts if text.get_text() in X}
+    assert sorted(named.values()) == sorted(X)
+    ends = [
+        ax.transData.inverted().transform(
+            arrow.get_transform().transform(arrow.get_path().vertices)
+        )
+        for arrow in ax.patches
+    ]
+    drawn = [(named[round(path[0, 1])], named[round(path[3, 1])]) for path in ends]
+    assert sorted(drawn) == sorted(model.edges_)
