@@ -1,0 +1,80 @@
+"""A model as a JSON tree and a list of arrays."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesnb.archive.tags import TAGS
+from bayesnb.archive.values import CODEC_TAGS, CODECS
+from bayesnb.checks import shown
+from bayesnb.numerics import Array
+
+AS_THEY_ARE = (str, int, bool, type(None))
+
+
+class Encoder:
+    """Turns values into JSON, setting aside the bytes of arrays and the user's functions."""
+
+    def __init__(self, tokenizers: list[tuple[Any, tuple[Any, ...]]]) -> None:
+        self.tokenizers = tokenizers
+        self.arrays: list[bytes] = []
+        self._offset = 0
+
+    def encode(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in AS_THEY_ARE or (kind is float and math.isfinite(value)):
+            return value
+        if kind is tuple:
+            return [self.encode(item) for item in value]
+        if kind is np.ndarray:
+            return self._array(value)
+        if tag := CODEC_TAGS.get(kind):
+            return {"type": tag, "parts": self.encode(tuple(CODECS[tag].split(value)))}
+        if tag := TAGS.get(f"{kind.__module__}.{kind.__qualname__}"):
+            return {"type": tag, **self._record(value)}
+        if isinstance(value, Mapping):
+            return self.encode(dict(value))
+        raise TypeError(
+            f"Cannot save {shown(value)}: a model file holds no code, so it cannot hold the type "
+            f"{kind.__name__}. Use this library's own classes, and plain labels."
+        )
+
+    def _record(self, value: Any) -> dict[str, Any]:
+        if hasattr(value, "get_params"):
+            record = {"fields": self._fields(value.get_params(deep=False))}
+            if "_learned" in vars(value):
+                record["learned"] = self.encode(value._learned)
+            return record
+        if isinstance(value, tuple):
+            return {"fields": self._fields(value._asdict())}  # type: ignore[attr-defined]
+        names = [field.name for field in dataclasses.fields(value)]
+        return {"fields": self._fields({name: getattr(value, name) for name in names})}
+
+    def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: self._tokenizer(value) if name == "tokenizer" else self.encode(value)
+            for name, value in fields.items()
+        }
+
+    def _tokenizer(self, function: Any) -> dict[str, Any] | None:
+        if function is None:
+            return None
+        known = [tokenizer for tokenizer, _ in self.tokenizers]
+        if function not in known:
+            known.append(function)
+            self.tokenizers.append((function, ()))
+        return {"type": "tokenizer", "number": known.index(function)}
+
+    def _array(self, array: Array) -> dict[str, Any]:
+        if array.dtype.kind in "OT":
+            items = self.encode(tuple(array.ravel().tolist()))
+            return {"type": "objects", "shape": array.shape, "items": items}
+        # Sums run in memory order, so their last bits depend on it.
+        axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+        self.arrays.append(array.transpose(axes).tobytes())
+        offset, self._offset = self._offset, self._offset + array.nbytes
+        layout = {"dtype": array.dtype.str, "shape": array.shape, "axes": axes, "offset": offset}
+        return {"type": "array", **layout}
