@@ -1,14 +1,103 @@
 """The command line. Commands import the library when they run, so that --help is instant."""
 
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
 import click
 
 from bayesnb import __version__
+from bayesnb.cli.catalogue import COMPARED_BY_DEFAULT, ESTIMATES, FAMILIES, MODELS
+from bayesnb.cli.console import note, printable
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-@click.group()
+def _one_line(message: str) -> str:
+    return printable(" ".join(line.strip() for line in message.splitlines()))
+
+
+@contextmanager
+def _plain_messages() -> Iterator[None]:
+    """Give each warning, and any mistake, one line with no traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: note(message)  # type: ignore[assignment]
+        try:
+            yield
+        except (click.exceptions.NoArgsIsHelpError, BrokenPipeError):
+            raise
+        except click.UsageError as error:
+            raise click.UsageError(_one_line(error.format_message())) from None
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            raise click.ClickException(_one_line(message)) from None
+        except (ValueError, TypeError) as error:
+            raise click.ClickException(_one_line(str(error))) from None
+        except MemoryError:
+            raise click.ClickException("There is not enough memory for this table.") from None
+
+
+class _Commands(click.Group):
+    def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
+        with _plain_messages():
+            return super().make_context(*arguments, **settings)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _plain_messages():
+            return super().invoke(ctx)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _choice(names: Any) -> click.Choice:
+    return click.Choice(list(names), case_sensitive=False)
+
+
+model_argument = click.argument("model_path", metavar="MODEL", type=INPUT)
+data_argument = click.argument("data", type=INPUT)
+target_option = click.option(
+    "--target", required=True, metavar="COLUMN", help="The column to predict."
+)
+id_option = click.option(
+    "--id", "id_column", metavar="COLUMN", help="A column that names each row in the output."
+)
+column_options = _together(
+    click.option(
+        "--family",
+        "families",
+        multiple=True,
+        metavar="COLUMN=FAMILY",
+        help=f"Treat a column as one of: {', '.join(FAMILIES)}. Repeatable.",
+    ),
+    click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable."),
+)
+reading_options = _together(
+    click.option(
+        "--missing", multiple=True, metavar="TEXT", help="Read such cells as empty. Repeatable."
+    ),
+    click.option("--decimal", type=_choice(["point", "comma"]), help="The file's decimal mark."),
+    click.option("--encoding", metavar="NAME", help="The file's encoding, such as gbk or cp1252."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
+)
+
+
+@click.group(cls=_Commands)
 @click.version_option(__version__, prog_name="bayesnb")
 def main() -> None:
-    """Bayesian naive Bayes: predictions with an interval on every probability."""
+    """Bayesian naive Bayes: predictions with an interval on every probability.
+
+    DATA is a CSV or TSV file, gzipped or not, an xlsx workbook, or a Parquet file.
+    """
 
 
 @main.command()
@@ -17,3 +106,92 @@ def demo() -> None:
     from bayesnb.cli.demo import run_demo
 
     run_demo()
+
+
+@main.command()
+@data_argument
+@target_option
+@click.option("--out", required=True, type=OUTPUT, metavar="MODEL", help="The file to write.")
+@click.option("--model", "model_name", type=_choice(MODELS), default="naive", show_default=True)
+@click.option("--estimate", type=_choice(ESTIMATES), default="bayes", show_default=True)
+@column_options
+@reading_options
+def fit(**options: Any) -> None:
+    """Learn a model from a table, and save it."""
+    from bayesnb.cli.fit import run_fit
+
+    run_fit(**options)
+
+
+@main.command()
+@model_argument
+@data_argument
+@click.option("--target", metavar="COLUMN", help="The column of classes, if not the one fit used.")
+@reading_options
+def update(**options: Any) -> None:
+    """Teach a saved model more rows."""
+    from bayesnb.cli.update import run_update
+
+    run_update(**options)
+
+
+@main.command()
+@model_argument
+@data_argument
+@click.option("--out", type=OUTPUT, help="Write the CSV here, not to standard output.")
+@id_option
+@click.option(
+    "--ci-prob",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.9,
+    show_default=True,
+    metavar="P",
+    help="The probability that each interval holds.",
+)
+@click.option("--loss", type=INPUT, help="A table of each action's cost in each true class.")
+@click.option(
+    "--draws",
+    type=click.IntRange(1, 100_000),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="Draws behind each interval. Fewer are faster and rougher.",
+)
+@reading_options
+def predict(**options: Any) -> None:
+    """Write each row's class, probabilities and intervals as CSV."""
+    from bayesnb.cli.predict import run_predict
+
+    run_predict(**options)
+
+
+@main.command()
+@data_argument
+@target_option
+@click.option("--report", type=OUTPUT, metavar="FILE.html", help="Write a page with charts too.")
+@click.option(
+    "--model",
+    "model_names",
+    type=_choice(MODELS),
+    multiple=True,
+    default=COMPARED_BY_DEFAULT,
+    show_default=True,
+    help="A model to set beside naive Bayes. Repeatable.",
+)
+@id_option
+@column_options
+@reading_options
+def compare(**options: Any) -> None:
+    """Test estimates and models on rows they did not learn from."""
+    from bayesnb.cli.compare import run_compare
+
+    run_compare(**options)
+
+
+@main.command()
+@model_argument
+def show(model_path: Path) -> None:
+    """Summarise a saved model."""
+    from bayesnb.cli.show import run_show
+
+    run_show(model_path)

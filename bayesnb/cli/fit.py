@@ -1,0 +1,52 @@
+"""`bayesnb fit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.archive import attach_notes
+from bayesnb.checks import shown
+from bayesnb.cli.catalogue import MODELS, new_model
+from bayesnb.cli.console import note, progress, say
+from bayesnb.cli.output import check_output
+from bayesnb.cli.reading.files import ReadingOptions
+from bayesnb.cli.show import describe
+from bayesnb.cli.training import plan_training
+from bayesnb.families.binned import Binned
+
+
+def run_fit(
+    data: Path,
+    target: str,
+    out: Path,
+    model_name: str,
+    estimate: str,
+    families: Sequence[str],
+    drop: Sequence[str],
+    **reading: Any,
+) -> None:
+    if estimate != "bayes" and not MODELS[model_name].takes_estimate:
+        raise ValueError(f"--model {model_name} is always fully Bayesian. Leave out --estimate.")
+    check_output(out, data)
+    options = ReadingOptions(**reading)
+    plan = plan_training(data, target, families, drop, options)
+    model = new_model(model_name, plan.features(model_name), estimate)
+    batches = plan.frames.labelled("Learning")
+    # Cuts, graphs and calibration are chosen from the first batch, which must then be every row.
+    if model_name == "naive" and not any(isinstance(c, Binned) for c in plan.choices.values()):
+        for X, y, _ in batches:
+            model.partial_fit(X, y)
+    else:
+        frames, labels = zip(*((X, y) for X, y, _ in batches), strict=True)
+        with progress("Learning"):
+            model.fit(pd.concat(frames, ignore_index=True), np.concatenate(labels))
+    notes = {"named": plan.named, "dropped": plan.dropped, "missing": tuple(options.missing)}
+    attach_notes(model, {"target": plan.target, **notes})
+    model.save(out)
+    describe(model)
+    if len(model.classes_) == 1:
+        note(f"{shown(plan.target)} has one class, so the model will predict nothing else.")
+    say(f"Saved {out}.")

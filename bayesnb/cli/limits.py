@@ -1,0 +1,9 @@
+"""How much a table may hold. docs/command-line.md states the same figures."""
+
+MOST_COLUMNS = 20_000
+MOST_LEVELS = 100_000
+MOST_CLASSES = 1_000
+MOST_CELL_CHARACTERS = 1_000_000
+MOST_LINE_CHARACTERS = 10_000_000
+MOST_WORKBOOK_BYTES = 2**31
+MOST_COMPARED_ROWS = 100_000

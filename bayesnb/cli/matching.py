@@ -1,0 +1,84 @@
+"""Find a saved model's columns in a file, and read each as the model knows it."""
+
+import difflib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bayesnb.archive import notes_of
+from bayesnb.checks import listed, shown
+from bayesnb.cli.console import counted, note
+from bayesnb.cli.reading.files import DataFile, ReadingOptions, open_data
+from bayesnb.cli.reading.frames import Frames
+from bayesnb.cli.reading.names import tidy
+from bayesnb.cli.reading.survey import Survey
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.inputs.table import is_number
+
+
+def open_for(model: Any, data: Path, options: ReadingOptions, *also: str | None) -> DataFile:
+    """Open a file, reading as empty whatever the training file did."""
+    missing = (*notes_of(model).get("missing", ()), *options.missing)
+    schema = model._state.schema
+    expected = [*(schema.columns if schema.named else ()), *filter(None, also)]
+    return open_data(data, replace(options, missing=tuple(dict.fromkeys(missing))), expected)
+
+
+def locate_columns(model: Any, file: DataFile, spare: set[int | None]) -> dict[Any, int]:
+    """Give the position of each column that the model uses. `spare` ones have other uses."""
+    families, names = model.families_, file.names
+    found = {column: names.find(column) for column in families}
+    needed = [column for column, family in families.items() if family not in (None, "drop")]
+    if not model._state.schema.named and None in (found[column] for column in needed):
+        return _by_order(model, file, spare)
+    taken = {*found.values(), *spare, *names.blank}
+    extra = [name for j, name in enumerate(names.all) if j not in taken]
+    if absent := [column for column in needed if found[column] is None]:
+        noun = "column" if len(absent) == 1 else "columns"
+        nearest = difflib.get_close_matches(str(absent[0]), extra, n=1)
+        hint = f" Did you mean {shown(nearest[0])}?" if nearest else ""
+        raise ValueError(f"{file.path} lacks the model's {noun} {listed(absent)}.{hint}")
+    if extra:
+        note(f"Ignored {counted(len(extra), 'column')} that the model lacks: {listed(extra)}.")
+    used = {c: j for c, j in found.items() if j is not None and families[c] != "drop"}
+    if len(set(used.values())) < len(used):
+        raise ValueError(f"Two of the model's columns match one name in {file.path}.")
+    return used
+
+
+def _by_order(model: Any, file: DataFile, spare: set[int | None]) -> dict[Any, int]:
+    """Match a model that was fitted on an array, or on a list of texts."""
+    names, families = file.names, model.families_
+    if all(map(is_number, names.all)):
+        raise ValueError(f"{file.path} starts with numbers. Add a header that names each column.")
+    positions = [j for j in range(len(names.all)) if j not in spare and j not in names.blank]
+    if len(positions) == len(families) + 1:
+        classes = {tidy(str(label)) for label in model.classes_.tolist()} | {None}
+        first = next(file.batches(positions, "Reading", bar=False), None)
+        targets = [j for j in positions if first and set(first.cells[j].to_pylist()) <= classes]
+        if len(targets) == 1:
+            note(f"Ignored column {shown(names.all[targets[0]])}, which holds the classes.")
+            positions.remove(targets[0])
+    if len(positions) != len(families):
+        raise ValueError(
+            f"The model's columns have no names, so {file.path} must hold just its "
+            f"{counted(len(families), 'column')}, in order; it has {len(positions):,}."
+        )
+    pairs = zip(families, positions, strict=True)
+    return {column: j for column, j in pairs if families[column] != "drop"}
+
+
+def frames_for(model: Any, survey: Survey, positions: dict[Any, int]) -> Frames:
+    families, any_label = model.families_, notes_of(model).get("named", ())
+    levels = {
+        column: known
+        for term in model._state.terms
+        for part in term.parts()
+        if isinstance(part, CategoricalTerm)
+        for column, known in zip(part.columns, part.labels(), strict=True)
+    }
+    frames = Frames(survey, list(families), model.classes_.tolist())
+    for column, j in positions.items():
+        if families[column] is not None:
+            frames.add(column, j, families[column], levels.get(column, ()), column in any_label)
+    return frames

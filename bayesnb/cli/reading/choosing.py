@@ -1,0 +1,81 @@
+"""Choose a new column's family from its profile, as the library would from all its cells."""
+
+import warnings
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from bayesnb.checks import listed, shown
+from bayesnb.cli.console import note
+from bayesnb.cli.reading import numbers
+from bayesnb.cli.reading.survey import Survey
+from bayesnb.families.categorical import Categorical
+from bayesnb.families.gaussian import Gaussian
+from bayesnb.families.inference import Dropped, infer_families
+from bayesnb.inputs.convert import as_table
+
+# With fewer different values, a column may well be labels such as 1, 2 and "3+".
+FEWEST_MEASUREMENTS = 15
+
+
+def as_categories(survey: Survey, position: int) -> str:
+    return f"--family {shown(survey.name(position) + '=categorical')}"
+
+
+def choose_family(survey: Survey, position: int) -> Any:
+    """Return a family, a reason to drop the column, or None if it has no value."""
+    profile, name = survey.profiles[position], survey.name(position)
+    declared = survey.file.types.get(position)
+    if declared == "date":
+        return Dropped("it holds dates or times")
+    if not profile.filled:
+        return None
+    if declared == "category":
+        return Categorical()
+    sample = profile.representative()
+    if survey.cell_type(position) == "number":
+        values = pd.Series(numbers.as_floats(sample, survey.mark(position)))
+    else:
+        if declared is None and survey.cell_type(position) == "string":
+            _refuse_spoilt_numbers(survey, position, sample)
+        values = pd.Series(sample.to_pylist(), dtype=object)
+    # The library's own warning of stray text knows nothing of lines or options.
+    with warnings.catch_warnings(action="ignore"):
+        return infer_families(as_table(values.to_frame(name)), [name], Gaussian()).get(name)
+
+
+def _refuse_spoilt_numbers(survey: Survey, position: int, sample: Any) -> None:
+    """Stop where a few cells, or a unit in each, would turn measurements into labels."""
+    profile, mark = survey.profiles[position], survey.likely_mark(position)
+    good, strays = profile.numbers(mark), profile.strays[mark]
+    varied = len(profile.values) >= FEWEST_MEASUREMENTS
+    remedy = f"; for labels, use {as_categories(survey, position)}"
+    if profile.codes.count:
+        if good > strays.count:
+            note(f"{survey.cite(position, profile.codes)}, so it is read as labels, not numbers.")
+    elif good > strays.count and strays.count <= max(2, good * (0.25 if varied else 0.01)):
+        survey.check_numbers(position, remedy)
+    elif varied and strays.count and numbers.have_units(sample).true_count > 0.9 * len(sample):
+        raise ValueError(
+            f"{survey.cite(position, strays)}, and many more numbers with a unit or a sign. Keep "
+            f"the numbers alone{remedy}."
+        )
+    elif good > strays.count:
+        note(f"{survey.cite(position, strays)} and often elsewhere, so it is not read as numbers.")
+
+
+def note_odd_levels(name: Any, levels: list[Any]) -> None:
+    """Name new levels that are kept as they are, but may be slips."""
+    texts = [level for level in levels if isinstance(level, str)]
+    column = pa.array(texts, pa.string())
+    for gap in column.filter(numbers.are_gaps(column)).to_pylist()[:1]:
+        note(
+            f"{shown(gap)} is kept as a value of column {shown(name)}. If it means empty, use "
+            f"--missing {shown(gap)}."
+        )
+    spellings: dict[str, list[str]] = {}
+    for text in texts:
+        spellings.setdefault(text.casefold(), []).append(text)
+    for alike in [group for group in spellings.values() if len(group) > 1][:1]:
+        note(f"{listed(alike)} differ only in case, and are kept apart in column {shown(name)}.")

@@ -1,0 +1,98 @@
+"""Turn a column's text cells into numbers, labels or texts."""
+
+from collections.abc import Callable, Sequence
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesnb.checks import shown
+from bayesnb.cli.limits import MOST_LEVELS
+from bayesnb.cli.reading import numbers
+from bayesnb.cli.reading.names import tidy
+from bayesnb.cli.reading.survey import Survey
+from bayesnb.numerics import Array
+
+Reader: TypeAlias = Callable[[Any], Array]
+
+
+def read_texts(cells: Any) -> Array:
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def number_reader(survey: Survey, position: int, remedy: str = "") -> Reader:
+    survey.check_numbers(position, remedy)
+    mark = survey.mark(position)
+    return lambda cells: numbers.as_floats(cells, mark)
+
+
+def _type_of(levels: Sequence[Any]) -> str:
+    if all(isinstance(level, bool) for level in levels):
+        return "boolean"
+    return "number" if all(isinstance(level, Number) for level in levels) else "string"
+
+
+class LabelReader:
+    """Reads a cell as the known level that it spells, or else as a new one of the same type.
+
+    Attributes
+    ----------
+    new : dict
+        The levels met that were not known, in order. Past the limit, `learning` refuses them.
+    """
+
+    def __init__(
+        self, survey: Survey, position: int, known: Sequence[Any] = (), learning: bool = True
+    ) -> None:
+        self.name, self._learning = survey.name(position), learning
+        known = [level for level in known if level is not None]
+        self.cell_type = _type_of(known) if known else survey.cell_type(position)
+        self._mark = survey.mark(position) if self.cell_type == "number" else "."
+        if not known and self.cell_type == "number" and self._merges(survey, position):
+            self.cell_type = "string"
+        if self.cell_type != "string":
+            survey.note_gaps(position)
+        self._known = {level: level for level in known}
+        # A workbook gives a date with a time, and a CSV file without.
+        self._spelled = {tidy(str(level)).removesuffix(" 00:00:00"): level for level in known}
+        self._spelled |= {tidy(str(level)): level for level in known}
+        if self.cell_type != "string":
+            self._spelled = {}
+        self.new: dict[Any, None] = {}
+
+    def _merges(self, survey: Survey, position: int) -> bool:
+        """Whether two labels, such as 1.1 and 1.10, would become one number."""
+        texts = numbers.number_texts(pa.array(survey.profiles[position].values), self._mark)
+        labels = map(numbers.as_label, texts.drop_null().to_pylist())
+        fractions = [label for label in labels if isinstance(label, float)]
+        return len(set(fractions)) < len(fractions)
+
+    def __call__(self, cells: Any) -> Array:
+        encoded = pc.dictionary_encode(cells)
+        labels = [self._known.get(label, label) for label in self._labels(encoded.dictionary)]
+        if self._learning or len(self.new) < MOST_LEVELS:
+            self.new |= {x: None for x in labels if x is not None and x not in self._known}
+        if self._learning and self.new and len(self.new) + len(self._known) > MOST_LEVELS:
+            raise ValueError(
+                f"Column {shown(self.name)} has more than {MOST_LEVELS:,} levels, which is the "
+                "limit. Fit with --drop to leave it out, or with --family to read it as text."
+            )
+        return np.fromiter([*labels, None], dtype=object)[encoded.indices.fill_null(-1).to_numpy()]
+
+    def _labels(self, distinct: Any) -> list[Any]:
+        texts = [tidy(text) for text in distinct.to_pylist()]
+        if self.cell_type == "string":
+            spelled = self._spelled
+            return [spelled.get(t, spelled.get(t.removesuffix(" 00:00:00"), t)) for t in texts]
+        digits = numbers.number_texts(distinct, self._mark).to_pylist()
+        gaps = numbers.are_gaps(distinct).to_pylist()
+        return [
+            numbers.as_label(number) if number else None if gap else _word(text)
+            for text, number, gap in zip(texts, digits, gaps, strict=True)
+        ]
+
+
+def _word(text: str) -> bool | str:
+    return numbers.BOOLEANS.get(text.lower(), text)

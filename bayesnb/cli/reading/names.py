@@ -1,0 +1,91 @@
+"""Column names: finding the row that holds them, and matching them as people retype them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from bayesnb.checks import listed, shown, unknown
+from bayesnb.inputs.table import is_number
+
+MOST_TITLE_ROWS = 50
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _key(name: Any) -> str:
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
+
+
+class Names:
+    """A header. A name matches exactly or, failing that, whatever its case and spacing."""
+
+    def __init__(self, cells: Sequence[str]) -> None:
+        self.blank = {j for j, cell in enumerate(cells) if not tidy(cell)}
+        self.all = [tidy(cell) or f"Unnamed: {j}" for j, cell in enumerate(cells)]
+        self._exact = {name: j for j, name in enumerate(self.all)}
+        if len(self._exact) < len(self.all):
+            name, times = Counter(self.all).most_common(1)[0]
+            raise ValueError(f"The header has {shown(name)} {times} times. Rename all but one.")
+        self._loose: dict[str, list[int]] = {}
+        for j, name in enumerate(self.all):
+            self._loose.setdefault(_key(name), []).append(j)
+
+    def find(self, name: Any) -> int | None:
+        if (exact := self._exact.get(tidy(str(name)))) is not None:
+            return exact
+        found = self._loose.get(_key(name), [])
+        if len(found) > 1:
+            options = listed(self.all[j] for j in found)
+            raise ValueError(f"Column {shown(name)} could be any of {options}. Spell it exactly.")
+        return found[0] if found else None
+
+    def position(self, name: Any) -> int:
+        if (found := self.find(name)) is None:
+            raise unknown("column", name, self.all)
+        return found
+
+
+class Header(NamedTuple):
+    """A guess at the header among a file's first rows. The greater of two is the likelier."""
+
+    matches: int
+    table_like: bool
+    fit: float
+    row: int
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Sequence[Any]) -> Header:
+    """Pick the row that holds most of the expected names, or else the first that is no title."""
+    if not rows:
+        return Header(-1, False, 0, 0)
+    keys = set(map(_key, expected))
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    widest = max(filled)
+    # A first column often has no name, as pandas and R write it.
+    full = next(i for i, row in enumerate(rows) if filled[i] + (not row[0].strip()) >= widest)
+
+    def rank(i: int) -> tuple[int, bool]:
+        matches = len(keys.intersection(_key(cell[:500]) for cell in rows[i]))
+        if matches and i > full and not _could_be_names(rows, i):
+            matches = 0
+        return matches, 2 * filled[i] > widest
+
+    best = max(range(min(len(rows), MOST_TITLE_ROWS)), key=rank)
+    width = len(rows[best])
+    fit = sum(len(row) == width for row in rows[best:]) / len(rows)
+    return Header(rank(best)[0], width > 1 and fit >= 0.5, fit, best)
+
+
+def _could_be_names(rows: Sequence[Sequence[str]], i: int) -> bool:
+    """Names are not numbers, and do not come up again in their own columns."""
+    repeated = (
+        cell and cell == other
+        for row in (*rows[:i], *rows[i + 1 :])
+        if row != rows[i]
+        for cell, other in zip(rows[i], row, strict=False)
+    )
+    return not any(map(is_number, rows[i])) and not any(repeated)

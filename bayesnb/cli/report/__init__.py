@@ -1,0 +1,98 @@
+"""The page that `compare --report` writes: one file, with no script and nothing to fetch."""
+
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from bayesnb import __version__
+from bayesnb.cli.catalogue import ESTIMATES, MODELS
+from bayesnb.cli.console import printable, progress
+from bayesnb.cli.contest import CI_PROB, SEED, Entry, Examples
+from bayesnb.cli.report import charts
+from bayesnb.cli.training import Plan
+from bayesnb.comparison import compare_estimates
+
+CURVE_POINTS = 6
+SHOWN_COLUMNS = 8
+SHOWN_CHARACTERS = 80
+TREATMENTS = {
+    "Bernoulli": "yes or no",
+    "Binned": "numbers, in bands",
+    "Categorical": "labels",
+    "Gaussian": "numbers",
+    "Poisson": "counts",
+    "Text": "free text",
+}
+
+
+def render_report(source: str, plan: Plan, examples: Examples, entries: list[Entry]) -> str:
+    # Point estimates have no intervals of their own, so the advice is among the Bayesian ones.
+    best = min((e for e in entries if e.estimate == "bayes"), key=lambda e: e.scores["log_loss"])
+    counts = examples.target.totals()
+    curve = _learning_curve(plan, examples)
+    used = [name for name, family in plan.choices.items() if type(family).__name__ in TREATMENTS]
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"cell": _cell, "percent": "{:.0%}".format, "whole": "{:,.0f}".format}
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        source=source,
+        version=__version__,
+        plan=plan,
+        examples=examples,
+        entries=entries,
+        best=best,
+        models=MODELS,
+        estimates=ESTIMATES,
+        classes=list(zip(examples.target.labels.tolist(), counts, strict=True)),
+        commonest_share=counts.max() / counts.sum(),
+        charts=charts,
+        accuracy_curves=charts.learning_curves(curve, "accuracy", ".0%"),
+        brier_curves=charts.learning_curves(curve, "brier", ".2f"),
+        ci_prob=CI_PROB,
+        row_heading=_row_heading(plan),
+        shown_columns=used[:SHOWN_COLUMNS],
+        more_columns=len(used) > SHOWN_COLUMNS,
+        treatments=_treatments(plan),
+    )
+
+
+def _learning_curve(plan: Plan, examples: Examples) -> pd.DataFrame:
+    most = min(len(train) for train, _ in examples.folds)
+    fewest = min(10, max(2, most // 3), most)
+    sizes = np.unique(np.geomspace(fewest, most, CURVE_POINTS).round().astype(int)).tolist()
+    with progress("Tracing the learning curve"):
+        features = plan.features("naive")
+        return compare_estimates(
+            examples.X, examples.y, features, train_sizes=sizes, random_state=SEED
+        )
+
+
+def _row_heading(plan: Plan) -> str:
+    survey = plan.frames.survey
+    if plan.id_position is None:
+        return survey.file.unit.capitalize()
+    return survey.name(plan.id_position)
+
+
+def _treatments(plan: Plan) -> dict[str, list[str]]:
+    """Group the columns by how they are read."""
+    groups: dict[str, list[str]] = {}
+    dropped = plan.dropped
+    for name, choice in plan.choices.items():
+        if kind := TREATMENTS.get(type(choice).__name__):
+            groups.setdefault(f"Read as {kind}", []).append(name)
+        else:
+            groups.setdefault(f"Left out, as {dropped.get(name, 'it is empty')}", []).append(name)
+    return groups
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "(empty)"
+    text = printable(f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).split()))
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
