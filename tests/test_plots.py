@@ -22,6 +22,7 @@ BILL = ["bill_length_mm", "bill_depth_mm"]
 X, y = bnb.datasets.load_penguins()
 MODEL = bnb.NaiveBayes().fit(X[::12], y[::12])
 CREDIT = bnb.NaiveBayes().fit(*bnb.datasets.load_credit())
+ONE_LEVEL = bnb.NaiveBayes().fit([["a"], ["a"]], [0, 1])
 
 
 @pytest.fixture(autouse=True)
@@ -175,6 +176,13 @@ def test_a_given_axes_is_used_and_no_figure_is_added():
     assert len(plt.get_fignums()) == 1
 
 
+def test_long_names_leave_room_for_the_data():
+    long = "a name that goes on for far longer than any label could"
+    for ax in every_figure(long, f"also {long}", long):
+        render(ax)
+        assert ax.get_position().width * ax.figure.get_figwidth() > 3.5
+
+
 def test_dollars_and_underscores_stay_text():
     odd = r"_$\nosuchcommand$"
     for ax in every_figure(odd, "$x^$", odd):
@@ -214,7 +222,8 @@ def test_chinese_without_a_font_warns_once(monkeypatch, placeholders):
         (lambda: plots.intervals(MODEL, X[:2], labels=["a"]), ValueError, "1 names"),
         (lambda: plots.explanation(MODEL, X[:2]), ValueError, "one row"),
         (lambda: plots.decision_regions(MODEL, X), ValueError, "must name two"),
-        (lambda: plots.decision_regions(MODEL, X, y, ["sex", BILL[0]]), ValueError, "'sex'"),
+        (lambda: plots.decision_regions(MODEL, X, y, ["sex", BILL[0]]), ValueError, "continuous"),
+        (lambda: plots.prior_posterior(ONE_LEVEL, 0), ValueError, "only one level"),
         (lambda: plots.decision_regions(MODEL, X[3:4], None, BILL), ValueError, "no value"),
         (lambda: plots.learning_curve(X), TypeError, "compare_estimates"),
         (lambda: plots.reliability(MODEL, X, y[:3]), ValueError, "344 rows"),

@@ -111,7 +111,7 @@ def reliability(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     bins = {name: _bins(each, X, y) for name, each in models.items()}
     ax = axes(ax, 6.4, 4.4)
     diagonal = ax.axline((0, 0), (1, 1), color=GREY, linestyle="--", linewidth=1)
-    legend: list[tuple[Any, Any]] = [(diagonal, "calibrated")]
+    legend: list[tuple[Any, Any]] = [(diagonal, "ideal")]
     for k, (name, (rows, claimed, observed)) in enumerate(bins.items()):
         ax.plot(claimed, observed, color=colour(k), linewidth=1, gid="reliability")
         ax.scatter(claimed, observed, 12 + 250 * rows / rows.sum(), alpha=0.6, lw=0, **look(k))

@@ -5,14 +5,21 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bayesnb.plots.lettering import as_written, brief
+from bayesnb.plots.lettering import as_written, brief, widest
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ as well.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's colours, then Paul Tol's, both made for colour-blind readers. Markers differ too.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#332288", "#882255", "#999933", "#44AA99"),
+)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 INK, GREY, FAINT = "#222222", "#777777", "#DDDDDD"
+# Marks a figure made here, which may grow to hold its labels. A user's own keeps its size.
+OURS = "bayesnb"
+LEAST_PLOT_INCHES = 4.2
 
 
 def colour(k: int) -> str:
@@ -31,7 +38,7 @@ def swatch(**style: Any) -> Line2D:
 
 def axes(ax: Axes | None, width: float = 7.0, height: float = 3.8) -> Axes:
     if ax is None:
-        ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+        ax = plt.subplots(figsize=(width, height), layout="constrained", gid=OURS)[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -69,7 +76,16 @@ def finish(
     as_written([*texts, *ax.texts, *ticks])
     if ticks:  # Each drawing writes them afresh, which would undo any change to their text.
         ax.set_yticklabels([tick.get_text() for tick in ticks])
+    _make_room(ax, title, [tick.get_text() for tick in ticks], [brief(name) for _, name in legend])
     return ax
+
+
+def _make_room(ax: Axes, title: str, ticks: list[str], legend: list[str]) -> None:
+    if isinstance(ax.figure, Figure) and ax.figure.get_gid() == OURS:
+        beside = max(LEAST_PLOT_INCHES + widest(legend) + 0.6 * bool(legend), widest([title]))
+        needed = 0.5 + widest(ticks) + beside, 1 + 0.22 * len(legend)
+        width, height = map(max, ax.figure.get_size_inches(), needed)
+        ax.figure.set_size_inches(width, height)
 
 
 def require(model: Any, attribute: str, figure: str, needs: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
+from unicodedata import east_asian_width
 
 from matplotlib import font_manager
 from matplotlib.text import Text
@@ -11,6 +12,7 @@ from matplotlib.text import Text
 from bayesnb.checks import shown, warn
 
 LONGEST_LABEL = 40
+LETTER_INCHES = 0.085
 # Fonts for simplified Chinese on Linux, macOS and Windows. Others draw some characters otherwise.
 PREFERRED_FONTS = (
     "Noto Sans CJK SC",
@@ -25,10 +27,16 @@ PREFERRED_FONTS = (
 PLACEHOLDERS = "Last Resort High-Efficiency"
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, longest: int = LONGEST_LABEL) -> str:
     """Fit a user's value on one short line."""
     text = " ".join(str(value).split())
-    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def widest(labels: Iterable[str]) -> float:
+    """Estimate the inches that the widest label takes. A Chinese character is twice as wide."""
+    widths = (len(text) + sum(east_asian_width(c) in "WF" for c in text) for text in labels)
+    return LETTER_INCHES * max(widths, default=0)
 
 
 def as_written(texts: Iterable[Text]) -> None:

@@ -59,6 +59,8 @@ def prior_posterior(
         raise ValueError("classes must name at least one class.")
     points = {how: marginal.estimate(how) for how in MARKS if _exists(term, how)}
     grid = _grid(marginal, chosen, list(points.values()))
+    if len(grid) < 2:
+        raise ValueError(f"Column {shown(name)} has only one level, so there is no density.")
     before, after = (each.pdf(grid[:, None]) for each in (marginal.prior, marginal.posterior))
     # A density can be unbounded at an edge. The MAP is never there, so it caps the height.
     heights = np.minimum(after.max(axis=0), 3 * marginal.posterior.pdf(points["map"]))

@@ -8,9 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgb
 
+from bayesnb.blocks import blocks
 from bayesnb.checks import check_whole, listed, shown, unknown
+from bayesnb.families.binned import Binned
+from bayesnb.families.gaussian import Gaussian
+from bayesnb.families.student_t import StudentT
 from bayesnb.inputs.table import Column, Table
-from bayesnb.models.classifier import labelled_rows
+from bayesnb.models.classifier import DRAWN_CELLS, labelled_rows
 from bayesnb.numerics import Array
 from bayesnb.plots.canvas import INK, axes, colour, finish, look, swatch
 from bayesnb.plots.lettering import brief
@@ -39,7 +43,7 @@ def decision_regions(
     model : a fitted model
     X, y : rows to draw as points, and optionally their classes
         The rows set the plane's extent.
-    columns : pair of numeric columns, optional
+    columns : pair of continuous columns, optional
         Needed unless the model has just two. All other columns count as missing.
     resolution : int
         Grid points along each side.
@@ -56,19 +60,19 @@ def decision_regions(
     <Axes: ...>
     """
     check_whole("resolution", resolution, least=2)
+    check_whole("draws", draws)
     table, known, classes = model._table(X), model._state.schema.columns, model.classes_
-    pair = _pair(columns, known)
+    pair = _pair(columns, model.families_)
     values = table.numbers(pair)
     across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
-    strip = pd.DataFrame(np.nan, range(resolution), pd.Index(known, tupleize_cols=False))
-    strip[pair[0]] = across
+    grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
+    grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
     # One seed for all strips gives them the same Monte Carlo error, so the shading has no seams.
-    seed, results = np.random.default_rng(random_state).integers(2**63), []
-    for height in up:
-        strip[pair[1]] = height
-        results.append(model.predict_uncertainty(strip, draws=draws, random_state=seed))
-    proba = np.array([result.proba for result in results])
-    doubt = np.array([result.epistemic for result in results])
+    seed = np.random.default_rng(random_state).integers(2**63)
+    strips = blocks(len(grid), max(len(known), len(classes) * draws), DRAWN_CELLS)
+    results = [model.predict_uncertainty(grid[s], draws=draws, random_state=seed) for s in strips]
+    proba = np.vstack([result.proba for result in results]).reshape(resolution, resolution, -1)
+    doubt = np.hstack([result.epistemic for result in results]).reshape(resolution, resolution)
 
     ax = axes(ax, height=5.2)
     tints = ListedColormap(
@@ -90,13 +94,19 @@ def decision_regions(
     return finish(ax, "Decision regions", brief(pair[0]), brief(pair[1]), legend)
 
 
-def _pair(columns: Sequence[Column] | None, known: Sequence[Column]) -> list[Column]:
+def _pair(columns: Sequence[Column] | None, families: dict[Column, Any]) -> list[Column]:
+    known = list(families)
     pair = list(known if columns is None else columns)
     if isinstance(columns, str) or len(pair) != 2 or pair[0] == pair[1]:
         raise ValueError(f"columns must name two of {listed(known)}; got {shown(columns)}.")
     for column in pair:
         if column not in known:
             raise unknown("column", column, known)
+        if not isinstance(families[column], Gaussian | StudentT | Binned):
+            raise ValueError(
+                f"Column {shown(column)} is {families[column] or 'empty'}, but an axis must be "
+                "continuous: Gaussian, StudentT or Binned."
+            )
     return pair
 
 

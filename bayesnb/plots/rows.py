@@ -165,5 +165,6 @@ def _names(lines: pd.DataFrame) -> list[str]:
         if column == PRIOR_LINE:
             names.append(PRIOR_LINE)
         else:
-            names.append(written(value) if alone else f"{column} = {written(value)}")
+            cell = written(value)
+            names.append(cell if alone else f"{brief(column, 26)} = {cell}")
     return names

@@ -11,12 +11,12 @@ from matplotlib.text import Text
 
 from bayesnb.inputs.table import Column
 from bayesnb.plots.canvas import GREY, axes, colour, finish
-from bayesnb.plots.lettering import brief
+from bayesnb.plots.lettering import brief, widest
 
 MOST_NODES = 60
 NODE: dict[str, Any] = {"va": "center", "fontsize": 10}
-# Across the Axes, from 0 to 1: the class, the columns' names, and the dots that edges join.
-CLASS_AT, NAMES_AT, DOTS_AT = 0.06, 0.24, 0.64
+# In inches from the left: the class, the columns' names, and the room for arcs beyond them.
+CLASS_AT, NAMES_AT, ARC_ROOM = 0.4, 1.6, 2.0
 
 
 def graph(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -41,8 +41,10 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
             f"The model has {len(names):,} columns, but at most {MOST_NODES} can be drawn."
         )
     places = {name: place for place, name in enumerate(_parents_first(names, edges))}
-    ax = axes(ax, 6.5, 0.8 + 0.42 * max(len(names), 2))
-    ax.set(xlim=(0, 1), ylim=(max(len(names), 1) - 0.4, -0.6))
+    dots_at = NAMES_AT + widest(map(brief, names)) + 0.4
+    width = max(dots_at + ARC_ROOM, 5.5)
+    ax = axes(ax, width + 0.1, 0.8 + 0.42 * max(len(names), 2))
+    ax.set(xlim=(0, width), ylim=(max(len(names), 1) - 0.4, -0.6))
     ax.set_axis_off()
     root = _node(ax, CLASS_AT, (len(names) - 1) / 2, "class", "center", colour(1))
     for name, place in places.items():
@@ -50,10 +52,10 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
         arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
         ax.annotate("", (0, 0.5), (1, 0.5), xycoords=node, textcoords=root, arrowprops=arrow)
         if any(name in edge for edge in edges):
-            ax.plot([NAMES_AT, DOTS_AT], [place] * 2, color=colour(0), linewidth=0.6, linestyle=":")
-            ax.plot(DOTS_AT, place, "o", color=colour(0), markersize=5)
+            ax.plot([NAMES_AT, dots_at], [place] * 2, color=colour(0), linewidth=0.6, linestyle=":")
+            ax.plot(dots_at, place, "o", color=colour(0), markersize=5)
     for parent, child in edges:
-        _arc(ax, places[parent], places[child], len(names))
+        _arc(ax, places[parent], places[child], len(names), dots_at)
     return finish(ax, f"{type(model).__name__}: arrows run from parent to child")
 
 
@@ -78,10 +80,10 @@ def _node(ax: Axes, x: float, y: float, name: str, align: str, edge: str) -> Tex
     return ax.text(x, y, name, ha=align, bbox=box, **NODE)
 
 
-def _arc(ax: Axes, start: int, end: int, nodes: int) -> None:
+def _arc(ax: Axes, start: int, end: int, nodes: int, dots_at: float) -> None:
     """Join two dots by an arc. A longer one swings wider, so that arcs stay apart."""
-    reach = DOTS_AT + 0.06 + 0.38 * (end - start) / nodes
-    corners = [(DOTS_AT, start), (reach, start), (reach, end), (DOTS_AT + 0.01, end)]
+    reach = dots_at + 0.4 + ARC_ROOM * (end - start) / nodes
+    corners = [(dots_at, start), (reach, start), (reach, end), (dots_at + 0.06, end)]
     path = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
     ax.add_patch(
         FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=14, color=colour(0), gid="edge")
