@@ -9,30 +9,14 @@ from bayesnb.archive.encoding import Encoder
 
 def write_model(model: Any, path: Any) -> None:
     """Write a fitted estimator, or raise and leave any file at `path` as it was."""
-    encoder = Encoder(_tokenizers(model))
+    encoder = Encoder()
     header = {
         "written_by": f"bayesnb {__version__}",
         "model": encoder.encode(model),
         "notes": encoder.encode(notes_of(model)),
-        "tokenizers": encoder.encode(tuple(columns for _, columns in encoder.tokenizers)),
+        "tokenizers": encoder.encode(tuple(map(tuple, encoder.tokenized_columns))),
     }
     write_container(path, header, encoder.arrays)
-
-
-def _tokenizers(model: Any) -> list[tuple[Any, tuple[Any, ...]]]:
-    """Pair each of the user's tokenizers with the columns that it splits."""
-    used = [
-        (column, term.family.tokenizer)
-        for term in model._state.terms
-        if getattr(term.family, "tokenizer", None) is not None
-        for column in term.columns
-    ]
-    pairs: list[tuple[Any, tuple[Any, ...]]] = []
-    for _, tokenizer in used:
-        pair = tokenizer, tuple(column for column, other in used if other == tokenizer)
-        if pair not in pairs:
-            pairs.append(pair)
-    return pairs
 
 
 def attach_notes(model: Any, notes: dict[str, Any]) -> None:

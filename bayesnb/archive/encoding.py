@@ -18,8 +18,9 @@ AS_THEY_ARE = (str, int, bool, type(None))
 class Encoder:
     """Turns values into JSON, setting aside the bytes of arrays and the user's functions."""
 
-    def __init__(self, tokenizers: list[tuple[Any, tuple[Any, ...]]]) -> None:
-        self.tokenizers = tokenizers
+    def __init__(self) -> None:
+        self._tokenizers: list[Any] = []
+        self.tokenized_columns: list[dict[Any, None]] = []
         self.arrays: list[bytes] = []
         self._offset = 0
 
@@ -50,6 +51,9 @@ class Encoder:
             return record
         if isinstance(value, tuple):
             return {"fields": self._fields(value._asdict())}  # type: ignore[attr-defined]
+        if (tokenizer := getattr(getattr(value, "family", None), "tokenizer", None)) is not None:
+            number = self._number(tokenizer)
+            self.tokenized_columns[number] |= dict.fromkeys(value.columns)
         names = [field.name for field in dataclasses.fields(value)]
         return {"fields": self._fields({name: getattr(value, name) for name in names})}
 
@@ -60,13 +64,13 @@ class Encoder:
         }
 
     def _tokenizer(self, function: Any) -> dict[str, Any] | None:
-        if function is None:
-            return None
-        known = [tokenizer for tokenizer, _ in self.tokenizers]
-        if function not in known:
-            known.append(function)
-            self.tokenizers.append((function, ()))
-        return {"type": "tokenizer", "number": known.index(function)}
+        return None if function is None else {"type": "tokenizer", "number": self._number(function)}
+
+    def _number(self, tokenizer: Any) -> int:
+        if tokenizer not in self._tokenizers:
+            self._tokenizers.append(tokenizer)
+            self.tokenized_columns.append({})
+        return self._tokenizers.index(tokenizer)
 
     def _array(self, array: Array) -> dict[str, Any]:
         if array.dtype.kind in "OT":

@@ -51,8 +51,7 @@ def unfitted(name):
         return bnb.Calibrated(bnb.NaiveBayes(features))
     if name == "MCMCNaiveBayes":
         features |= {"size": bnb.StudentT(), "colour": bnb.Categorical(bnb.HierarchicalDirichlet())}
-        features |= {"a": "drop", "b": "drop", "note": "drop"}
-        del features["a", "b"]
+        features |= {("a", "b"): "drop", "note": "drop"}
         return bnb.MCMCNaiveBayes(features, draws=100, tune=200, chains=1, random_state=0)
     if name == "NaiveBayes":
         features["size"] = bnb.Gaussian(bnb.NormalInverseGamma(0, 1, 1, 1))
