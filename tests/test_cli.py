@@ -22,6 +22,7 @@ from cli_support import (
     teas,
     write,
 )
+from model_files.write import training_rows
 from support import close
 
 import bayesnb as bnb
@@ -74,8 +75,6 @@ def test_each_model_agrees_with_python(name, monkeypatch):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_agrees_with_python(family, monkeypatch):
-    if FAMILIES[family] not in bnb.__all__:
-        pytest.skip("this family is not in the library")
     monkeypatch.setattr(files, "BATCH_CHARACTERS", 500)
     column = {"bernoulli": "terrace", "text": "town"}.get(family, "guests")
     run(*fitting(cafes(), "--family", f"{column}={family}", "--estimate", "map"))
@@ -116,8 +115,9 @@ def test_a_loss_table_adds_the_best_action():
     assert "must be the classes -1, 1" in refused(*PREDICT, "--loss", "loss.csv")
 
 
-def test_fit_then_update_equals_one_fit():
-    first, second = cafes().assign(spare=np.nan), cafes(30, seed=1).assign(spare=range(30))
+@pytest.mark.parametrize("gap", [np.nan, "n/a"])
+def test_fit_then_update_equals_one_fit(gap):
+    first, second = cafes().assign(spare=gap), cafes(30, seed=1).assign(spare=range(30))
     second.loc[:4, ["town", "review", "kind"]] = "Oslo", "fresh words here", "inn"
     both = pd.concat([first, second])
     run(*fitting(both))
@@ -178,6 +178,16 @@ def test_a_model_from_python_predicts_shows_and_updates():
     assert_agrees(run(*PREDICT), model.partial_fit(X, y).partial_fit(X, y), X)
 
 
+@pytest.mark.filterwarnings("ignore:.*few draws")
+def test_a_sampled_model_predicts_and_shows_but_cannot_update():
+    model = bnb.load(Path(__file__).parent / "model_files/version-1/MCMCNaiveBayes.bnb")
+    model.save("model.bnb")
+    X, y = training_rows()
+    assert_agrees(run("predict", "model.bnb", write(X.assign(kind=y))), model, X)
+    assert "StudentT" in run("show", "model.bnb").stdout
+    assert "cannot learn in steps" in refused("update", "model.bnb", "data.csv", "--target", "kind")
+
+
 @pytest.mark.parametrize("columns", [["price", "guests"], "review"])
 def test_a_model_with_unnamed_columns_takes_them_in_order(columns):
     table = cafes()
@@ -224,11 +234,11 @@ def test_a_mistake_in_predict_gets_one_line():
 
 
 def test_output_holds_no_formula_and_leaves_numbers_alone():
-    labels = ["=1+1", "-1", "@SUM(A1)", "+cmd"]
+    labels = ["=1+1", "-1", "@SUM(A1)", "+cmd", "-"]
     table = pd.DataFrame({"=id": labels * 3, "kind": labels * 3})
     run(*fitting(table))
     written = output(run(*PREDICT, "--id", "=id"), dtype=str)
-    assert written["'=id"].tolist() == ["'=1+1", "-1", "'@SUM(A1)", "'+cmd"] * 3
+    assert written["'=id"].tolist() == ["'=1+1", "-1", "'@SUM(A1)", "'+cmd", "-"] * 3
     assert written["prediction"].tolist() == written["'=id"].tolist()
     assert "'=1+1" in output(run("show", "model.bnb"))["class"].tolist()
 

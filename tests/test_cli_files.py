@@ -128,6 +128,18 @@ def test_a_file_longer_than_the_sample_is_not_cut_inside_a_character(monkeypatch
         assert bnb.load("model.bnb").classes_.tolist() == ["优等", "普通"]
 
 
+@pytest.mark.parametrize("level", ["€5", "???", "😀😀😀", "\x1b[0m"])
+def test_utf_8_is_never_taken_for_another_encoding(level):
+    said = run(*fitting("x,kind\n" + f"0.5,{level}\n1.5,Rome\n" * 15)).stderr
+    assert "read as" not in said
+    assert set(bnb.load("model.bnb").classes_) == {level, "Rome"}
+
+
+def test_a_leading_zero_among_fractions_is_a_number():
+    run(*fitting("x,code,kind\n1.5,15,a\n05,05,b\n"))
+    assert bnb.load("model.bnb").families_ == {"x": bnb.Gaussian(), "code": bnb.Categorical()}
+
+
 def test_encoding_overrides_the_guess():
     content = "x,kind\n1.5,да\n2.5,нет\n".encode("koi8-r")
     run(*fitting(content, "--encoding", "koi8-r"))

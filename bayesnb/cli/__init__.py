@@ -112,8 +112,21 @@ def demo() -> None:
 @data_argument
 @target_option
 @click.option("--out", required=True, type=OUTPUT, metavar="MODEL", help="The file to write.")
-@click.option("--model", "model_name", type=_choice(MODELS), default="naive", show_default=True)
-@click.option("--estimate", type=_choice(ESTIMATES), default="bayes", show_default=True)
+@click.option(
+    "--model",
+    "model_name",
+    type=_choice(MODELS),
+    default="naive",
+    show_default=True,
+    help="All but naive hold every row in memory. compare shows which suits a table.",
+)
+@click.option(
+    "--estimate",
+    type=_choice(ESTIMATES),
+    default="bayes",
+    show_default=True,
+    help="How counts become probabilities.",
+)
 @column_options
 @reading_options
 def fit(**options: Any) -> None:

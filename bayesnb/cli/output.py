@@ -13,7 +13,8 @@ from rich.cells import cell_len
 from bayesnb.archive.atomic import replacing
 from bayesnb.cli.console import printable
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+# A lone + or -, common as a class, is no formula.
+_FORMULA = re.compile(r"\s*([=@＝＠]|[+\-＋－].)|[\t\n]", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -27,14 +28,12 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
         raise ValueError(f"Cannot write {path}: it is also an input. Choose another name.")
 
 
-def _never_a_formula(value: Any) -> Any:
-    if isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+def _never_a_formula(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _write_rows(frame: pd.DataFrame, file: BinaryIO, header: bool) -> None:
-    def safe(value: Any) -> Any:
+    def safe(value: Any) -> str:
         text = _never_a_formula(str(value).replace("\r\n", "\n").replace("\r", "\n"))
         return printable(text) if on_terminal else text
 

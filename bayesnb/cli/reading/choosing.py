@@ -1,5 +1,6 @@
 """Choose a new column's family from its profile, as the library would from all its cells."""
 
+import shlex
 import warnings
 from typing import Any
 
@@ -17,10 +18,12 @@ from bayesnb.inputs.convert import as_table
 
 # With fewer different values, a column may well be labels such as 1, 2 and "3+".
 FEWEST_MEASUREMENTS = 15
+# Among labels these are so often meant that a note would be noise.
+USUAL_LEVELS = {"none", "nil", "无", "-"}
 
 
-def as_categories(survey: Survey, position: int) -> str:
-    return f"--family {shown(survey.name(position) + '=categorical')}"
+def family_option(survey: Survey, position: int, family: str = "categorical") -> str:
+    return f"--family {shlex.quote(f'{survey.name(position)}={family}')}"
 
 
 def choose_family(survey: Survey, position: int) -> Any:
@@ -33,6 +36,10 @@ def choose_family(survey: Survey, position: int) -> Any:
         return None
     if declared == "category":
         return Categorical()
+    only_gaps = declared is None and profile.gaps.count == profile.filled
+    if only_gaps and profile.gaps.text.lower() not in USUAL_LEVELS:
+        survey.note_gaps(position)
+        return None
     sample = profile.representative()
     if survey.cell_type(position) == "number":
         values = pd.Series(numbers.as_floats(sample, survey.mark(position)))
@@ -50,10 +57,13 @@ def _refuse_spoilt_numbers(survey: Survey, position: int, sample: Any) -> None:
     profile, mark = survey.profiles[position], survey.likely_mark(position)
     good, strays = profile.numbers(mark), profile.strays[mark]
     varied = len(profile.values) >= FEWEST_MEASUREMENTS
-    remedy = f"; for labels, use {as_categories(survey, position)}"
-    if profile.codes.count:
+    remedy = f"; for labels, use {family_option(survey, position)}"
+    if profile.is_coded():
         if good > strays.count:
-            note(f"{survey.cite(position, profile.codes)}, so it is read as labels, not numbers.")
+            note(
+                f"{survey.cite(position, profile.codes)}, so it is read as labels. For numbers, "
+                f"use {family_option(survey, position, 'gaussian')}."
+            )
     elif good > strays.count and strays.count <= max(2, good * (0.25 if varied else 0.01)):
         survey.check_numbers(position, remedy)
     elif varied and strays.count and numbers.have_units(sample).true_count > 0.9 * len(sample):
@@ -68,7 +78,7 @@ def _refuse_spoilt_numbers(survey: Survey, position: int, sample: Any) -> None:
 def note_odd_levels(name: Any, levels: list[Any]) -> None:
     """Name new levels that are kept as they are, but may be slips."""
     texts = [level for level in levels if isinstance(level, str)]
-    column = pa.array(texts, pa.string())
+    column = pa.array([text for text in texts if text.lower() not in USUAL_LEVELS], pa.string())
     for gap in column.filter(numbers.are_gaps(column)).to_pylist()[:1]:
         note(
             f"{shown(gap)} is kept as a value of column {shown(name)}. If it means empty, use "

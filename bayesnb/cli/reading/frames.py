@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesnb.checks import shown
 from bayesnb.cli.limits import MOST_CLASSES
-from bayesnb.cli.reading.choosing import as_categories, note_odd_levels
+from bayesnb.cli.reading.choosing import family_option, note_odd_levels
 from bayesnb.cli.reading.columns import LabelReader, Reader, number_reader, read_texts
 from bayesnb.cli.reading.files import Batch
 from bayesnb.cli.reading.survey import Survey
@@ -47,7 +47,7 @@ class Frames:
             reader = LabelReader(survey, position, levels, learning)
             strays = survey.profiles[position].strays[survey.likely_mark(position)]
             if learning and reader.cell_type == "number" and strays.count and not any_label:
-                survey.check_numbers(position, f"; or fit with {as_categories(survey, position)}")
+                survey.check_numbers(position, f"; or fit with {family_option(survey, position)}")
         else:
             reader = number_reader(survey, position)
         self._readers[column] = position, reader

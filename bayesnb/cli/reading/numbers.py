@@ -1,5 +1,6 @@
 """Numbers as people write them, and the words they write where one is missing."""
 
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -58,7 +59,11 @@ def number_texts(cells: Any, mark: str) -> Any:
 
 
 def as_floats(cells: Any, mark: str) -> Any:
-    """Return a NumPy array, with NaN for a cell that is no number."""
+    """Return a NumPy array, from cells that are known to be numbers or gaps."""
+    if mark == ".":
+        # Most columns are plain, and then Arrow's own parser is several times faster.
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     return number_texts(cells, mark).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 

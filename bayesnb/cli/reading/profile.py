@@ -108,5 +108,9 @@ class Profile:
         point, comma = self.strays["."].count, self.strays[","].count
         return None if point == comma else "." if point < comma else ","
 
+    def is_coded(self) -> bool:
+        """Whether the cells are codes such as 01, and not measurements with a stray zero."""
+        return self.codes.count > 0 and self.own_mark() is None
+
     def numbers(self, mark: str) -> int:
         return self.filled - self.gaps.count - self.strays[mark].count

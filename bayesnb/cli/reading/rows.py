@@ -29,7 +29,7 @@ from bayesnb.cli.reading.names import find_header
 Rows: TypeAlias = Generator[tuple[int, list[str]], None, None]
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
-ENCODING_NAMES = {"gb18030": "GBK", "cp1252": "Windows-1252", "utf_16": "UTF-16"}
+ENCODING_NAMES = {"gb18030": "GBK", "cp1252": "Windows-1252", "utf_16": "UTF-16", "utf_8": "UTF-8"}
 SEPARATORS = "\t;,"
 SAMPLED_BYTES = 2**22
 SAMPLED_ROWS = 100
@@ -80,7 +80,9 @@ class TextRows:
             # End on a whole character: at a line's end, and at an even length for UTF-16.
             rest = file.readline(SAMPLED_BYTES)
             sample += rest[: len(rest) // 2 * 2]
-        best = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0).best()
+        ranked = from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+        # Bytes are hardly ever valid UTF-8 by chance, so that reading outranks the others.
+        best = min(ranked, key=lambda match: match.encoding != "utf_8", default=None)
         if best is None:
             raise ValueError(
                 f"{self.path} is not text in UTF-8, UTF-16, GBK or Windows-1252. If it is a table, "
@@ -147,8 +149,9 @@ class TextRows:
                     self._last_line = line.removeprefix("\ufeff")
                     yield self._last_line
             except UnicodeError:
+                name = ENCODING_NAMES.get(self.encoding, self.encoding)
                 raise ValueError(
-                    f"{self.path} is not {self.encoding} somewhere after line {number:,}. Name its "
+                    f"{self.path} is not {name} somewhere after line {number:,}. Name its "
                     "encoding with --encoding, such as gbk or cp1252."
                 ) from None
 

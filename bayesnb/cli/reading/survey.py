@@ -123,7 +123,9 @@ class Survey:
 
     def note_gaps(self, position: int) -> None:
         if (gaps := self.profiles[position].gaps).count:
-            note(f"{self.cite(position, gaps)}. {counted(gaps.count, 'such cell')} read as empty.")
+            note(
+                f"{self.cite(position, gaps)}, read as empty ({counted(gaps.count, 'such cell')})."
+            )
 
     def cell_type(self, position: int) -> str:
         """Say whether every cell is a "number" or a "boolean"; if not, they are "string"s."""
@@ -131,7 +133,7 @@ class Survey:
         if self.file.types.get(position) in ("string", "category", "date"):
             return "string"
         mark = self.likely_mark(position)
-        if profile.numbers(mark) and not profile.strays[mark].count and not profile.codes.count:
+        if profile.numbers(mark) and not profile.strays[mark].count and not profile.is_coded():
             return "number"
         booleans = sum(n for text, n in profile.values.items() if text.lower() in numbers.BOOLEANS)
         return "boolean" if 0 < booleans == profile.filled - profile.gaps.count else "string"
