@@ -11,10 +11,12 @@ __version__ = "0.1.0"
 # scikit-learn alone takes seconds to import, so each name is loaded on first use.
 _HOMES = {
     "AODE": "models.semi_naive",
+    "AutoBayes": "calibration.auto",
     "BayesNet": "models.network",
     "Bernoulli": "families.bernoulli",
     "Beta": "priors",
     "Binned": "families.binned",
+    "Calibrated": "calibration.calibrated",
     "Categorical": "families.categorical",
     "Dirichlet": "priors",
     "Gamma": "priors",
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from bayesnb import datasets as datasets
     from bayesnb import distributed as distributed
     from bayesnb import plots as plots
+    from bayesnb.calibration.auto import AutoBayes as AutoBayes
+    from bayesnb.calibration.calibrated import Calibrated as Calibrated
     from bayesnb.comparison import compare_estimates as compare_estimates
     from bayesnb.families.bernoulli import Bernoulli as Bernoulli
     from bayesnb.families.binned import Binned as Binned

@@ -15,6 +15,7 @@ from support import FEATURES, close, mixed
 import bayesnb as bnb
 
 ESTIMATORS = [bnb.NaiveBayes(), bnb.SPODE(), bnb.AODE(), bnb.TAN(), bnb.KDB(), bnb.BayesNet()]
+ESTIMATORS += [bnb.Calibrated(bnb.NaiveBayes()), bnb.AutoBayes()]
 
 
 def expected_failures(estimator):

@@ -93,6 +93,9 @@ class Term(ABC):
     family: Any
     columns: Columns
 
+    # Whether one odd cell can score a class arbitrarily low, as a number can and a level cannot.
+    unbounded: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def n_classes(self) -> int: ...
@@ -227,7 +230,7 @@ class Term(ABC):
         """Return Σ weight × log p(cell | class, θ), shape (rows, classes, draws).
 
         θ comes from the posterior with the row added to class `chosen[row, draw]`. `weights`
-        has shape (names, draws). A summand equal in all classes may be left out.
+        has one for each name. A summand equal in all classes may be left out.
         """
 
     def shares(
@@ -237,7 +240,7 @@ class Term(ABC):
         for column in self.columns:
             term = self.select([column])
             data = term.read(row)
-            draws = term.draw(data, chosen, rng, np.ones(chosen.shape))[0]
+            draws = term.draw(data, chosen, rng, np.ones(1))[0]
             score = term.column_scores(data, estimate)[0, 0]
             yield Share(column, row.cells(column)[0], score, draws)
 

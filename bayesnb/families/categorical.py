@@ -225,7 +225,7 @@ class CategoricalTerm(CountedTerm):
         return min(len(self.counts), data.size)
 
     def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
-        return self.tables.draw_rows(data, chosen, rng, weights, np.arange(len(weights)))
+        return self.tables.draw_rows(data, chosen, rng, weights)
 
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float

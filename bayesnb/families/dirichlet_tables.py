@@ -133,24 +133,16 @@ class DirichletTables:
         return gammas - totals[group], joined
 
     def draw_rows(
-        self,
-        cells: Array,
-        chosen: Array,
-        rng: np.random.Generator,
-        weights: Array,
-        weighed_by: Array,
+        self, cells: Array, chosen: Array, rng: np.random.Generator, weights: Array
     ) -> Array:
-        """Draw Σ weight × log θ[cell] for rows of cells, each row added to its chosen class.
-
-        `weighed_by` gives each distribution its row of `weights`.
-        """
+        """Draw Σ weight × log θ[cell] for rows of cells, each row added to its chosen class."""
         held = np.unique(cells[cells >= 0])
         if not len(held):
             return np.zeros((len(cells), self.counts.shape[1], chosen.shape[1]))
         holds = one_hot(np.where(cells >= 0, held.searchsorted(cells), -1), len(held))
+        holds.data = np.broadcast_to(weights, cells.shape)[cells >= 0]
         apart, joined = (
-            draw_sums(holds, logs * weights[weighed_by[self.owner[held]], None])
-            for logs in self.draw_cells(held, chosen.shape[1], rng)
+            draw_sums(holds, logs) for logs in self.draw_cells(held, chosen.shape[1], rng)
         )
         return where_chosen(chosen, joined, apart)
 

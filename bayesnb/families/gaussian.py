@@ -62,6 +62,7 @@ class Gaussian(Family):
 @dataclass(frozen=True, eq=False)
 class GaussianTerm(ParametricTerm):
     moments: Moments
+    unbounded = True
 
     @property
     def n_classes(self) -> int:
@@ -219,8 +220,8 @@ class GaussianTerm(ParametricTerm):
         for k in range(self.n_classes):
             belief = Belief(*(parameter[:, k] for parameter in self.after))
             with_row = belief.given(Sample(np.ones(len(self.columns)), values, np.zeros(1)))
-            apart[:, k] = _draw_scores(belief, values, present, weights, rng)
-            joined[:, k] = _draw_scores(with_row, values, present, weights, rng)
+            apart[:, k] = _draw_scores(belief, values, present, weights, draws, rng)
+            joined[:, k] = _draw_scores(with_row, values, present, weights, draws, rng)
         return where_chosen(chosen, joined, apart)
 
     def _in_user_units(self, belief: Belief, name: Column) -> NormalInverseGamma:
@@ -326,17 +327,22 @@ class GaussianTerm(ParametricTerm):
 
 
 def _draw_scores(
-    belief: Belief, values: Array, present: Array, weights: Array, rng: np.random.Generator
+    belief: Belief,
+    values: Array,
+    present: Array,
+    weights: Array,
+    draws: int,
+    rng: np.random.Generator,
 ) -> Array:
     """Draw one class's log likelihoods, (rows, draws), as a single matrix product.
 
     With 1/σ² = g/β and μ = m + zσ/√κ, the standard score is r√g − z/√κ for r = (x − m)/√β.
     Only r and β depend on the row, so all rows share g and z.
     """
-    log_g = log_gamma_draws(belief.alpha, weights.shape[1], rng)
+    log_g = log_gamma_draws(belief.alpha, draws, rng)
     root_g = np.exp(log_g / 2)
     z = rng.standard_normal(log_g.shape) / np.sqrt(belief.kappa)[:, None]
     r = (values - belief.mu) / np.sqrt(belief.beta) * present
     of_rows = np.hstack([present, present * np.log(belief.beta), r, r**2])
     of_draws = np.stack([log_g - z**2, -np.ones(z.shape), 2 * root_g * z, -(root_g**2)])
-    return of_rows @ (0.5 * of_draws * weights).reshape(-1, weights.shape[1])
+    return of_rows @ (0.5 * of_draws * weights[:, None]).reshape(-1, draws)

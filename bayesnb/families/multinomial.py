@@ -131,6 +131,12 @@ class MultinomialTerm(CountedTerm):
         of_words, of_length = self._word_scores(data, estimate, left_out)
         return (_row_sums(data, of_words) + of_length)[:, None]
 
+    def lengths(self, data: sparse.csr_array, left_out: Array | None) -> Array:
+        """Count the words that are scored, which a left-out document's own words are not."""
+        if left_out is None or not self.words_can_go:
+            return data.sum(axis=1)
+        return _row_sums(data, data.data * (self.counts.sum(axis=1)[data.indices] > data.data))
+
     def _log_shapes(self) -> Array:
         return np.ascontiguousarray(np.log(self.tables.posterior))
 

@@ -61,6 +61,7 @@ class PoissonTerm(ParametricTerm):
     """`sums` stacks three (columns, classes) arrays: of 1, of x and of log x!."""
 
     sums: Array
+    unbounded = True
 
     @property
     def n_classes(self) -> int:
@@ -171,7 +172,9 @@ class PoissonTerm(ParametricTerm):
         with_row = np.logaddexp(gammas, log_gamma_draws(x, draws, rng)[:, None])
         rate = rate[columns, :, None]
         apart, joined = (
-            draw_sums(holds, (x[:, None, None] * logs - np.exp(logs)) * weights[columns, None])
+            draw_sums(
+                holds, (x[:, None, None] * logs - np.exp(logs)) * weights[columns, None, None]
+            )
             for logs in (gammas - np.log(rate), with_row - np.log1p(rate))
         )
         return where_chosen(chosen, joined, apart)

@@ -20,17 +20,13 @@ def draw_one_graph(
     term: "GraphTerm", codes: Array, chosen: Array, rng: np.random.Generator, weights: Array
 ) -> Array:
     layout, tables = term.layout, term.conditionals("bayes").dirichlet
-    cells = layout.cells(codes, layout.used[0])
-    node_of = layout.axes[layout.contexts, 0]
+    cells = np.where(weights > 0, layout.cells(codes, layout.used[0]), -1)
     result = np.empty((len(codes), term.n_classes, chosen.shape[1]))
     for part in blocks(chosen.shape[1], len(np.unique(cells)) * term.n_classes, 2**20):
-        result[:, :, part] = tables.draw_rows(
-            cells, chosen[:, part], rng, weights[:, part], node_of
-        )
-    for gap in find_gaps(layout.graphs[0], codes):
-        result[gap.rows] += (
-            _draw_gap(term, 0, gap, codes, chosen, rng) * (gap.split(codes) @ weights)[:, None]
-        )
+        result[:, :, part] = tables.draw_rows(cells, chosen[:, part], rng, weights)
+    for gap in find_gaps(layout, 0, codes, term.n_classes):
+        if (weight := gap.split(codes) @ weights).any():
+            result[gap.rows] += weight[:, None, None] * _draw_gap(term, gap, codes, chosen, rng)
     return result
 
 
@@ -53,28 +49,27 @@ def draw_mixture(term: "GraphTerm", codes: Array, chosen: Array, rng: np.random.
             log_gamma_draws(a, 1, rng)[..., 0] for a in (joined, rest.clip(min=0)[picked[row]])
         )
         result[row] = (hit - np.logaddexp(hit, miss)).sum(axis=1).T
-    for number, graph in enumerate(layout.graphs):
-        for gap in find_gaps(graph, codes):
+    for number in range(len(layout.graphs)):
+        for gap in find_gaps(layout, number, codes, term.n_classes):
             if (here := picked[gap.rows, None] == number).any():
-                result[gap.rows] += _draw_gap(term, number, gap, codes, chosen, rng) * here
+                result[gap.rows] += _draw_gap(term, gap, codes, chosen, rng) * here
     return result
 
 
 def _draw_gap(
-    term: "GraphTerm", graph: int, gap: Gap, codes: Array, chosen: Array, rng: np.random.Generator
+    term: "GraphTerm", gap: Gap, codes: Array, chosen: Array, rng: np.random.Generator
 ) -> Array:
     """A row with a missing parent cannot simply be counted, so a pool of draws is reweighted."""
     layout, classes, draws = term.layout, term.n_classes, chosen.shape[1]
-    tables = layout.used[graph, gap.touched]
-    held = np.flatnonzero(np.isin(layout.table_of, tables))
-    pool = int(np.clip(POOL_CELLS // (len(held) * classes), 1, POOL))
+    held = np.flatnonzero(np.isin(layout.table_of, gap.tables))
+    pool = int(np.clip(POOL_CELLS // (max(len(held), gap.cells) * classes), 1, POOL))
     gammas, totals, group = term.conditionals("bayes").dirichlet.draw_gammas(held, pool, rng)
     logs = (gammas - totals[group]).reshape(len(held), -1)
 
     def lookup(table: int, cells: Array, rows: Array) -> Array:
         return logs[held.searchsorted(cells).clip(max=len(held) - 1)]
 
-    pooled = sum_out(layout, graph, gap, codes, lookup, classes * pool, term.columns)
+    pooled = sum_out(layout, gap, codes, lookup, classes * pool)
     pooled = pooled.reshape(-1, classes, pool)
     result, uniforms, each = (
         pooled[:, :, np.arange(draws) % pool],

@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from bayesnb.blocks import blocks
-from bayesnb.graphs.layout import MOST_NUMBERS, Graph, Layout, too_large
-from bayesnb.inputs.table import Columns
+from bayesnb.checks import warn
+from bayesnb.graphs.layout import MOST_NUMBERS, Layout
 from bayesnb.numerics import Array, log_sum_exp
 
 # (table, cells of shape (rows, ...), those rows) to log probabilities of shape (rows, ..., width).
@@ -20,12 +20,16 @@ Lookup = Callable[[int, Array, Array], Array]
 class Gap:
     """Missing nodes that must be summed out together, in the `rows` that lack just these.
 
-    `touched` lists them and their children.
+    `touched` lists them and their children. Their `tables` are multiplied, and the nodes summed
+    out in `order`, which takes at most `cells` cells at a time.
     """
 
     hidden: tuple[int, ...]
     touched: list[int]
     rows: Array
+    tables: list[int]
+    order: list[int]
+    cells: int
 
     def split(self, codes: Array) -> Array:
         """Share the gap's log likelihood equally among its observed children: (rows, nodes)."""
@@ -34,9 +38,9 @@ class Gap:
         return shares / shares.sum(axis=1, keepdims=True)
 
 
-def find_gaps(graph: Graph, codes: Array) -> Iterator[Gap]:
+def find_gaps(layout: Layout, graph: int, codes: Array, n_classes: int) -> Iterator[Gap]:
     children = defaultdict(list)
-    for node, parents in enumerate(graph):
+    for node, parents in enumerate(layout.graphs[graph]):
         for parent in parents:
             children[parent].append(node)
     missing = codes < 0
@@ -57,7 +61,26 @@ def find_gaps(graph: Graph, codes: Array) -> Iterator[Gap]:
         for group in _connected([suspects[j] for j in np.flatnonzero(hidden[rows[0]])], touches):
             groups[group] += rows
     for group, rows in groups.items():
-        yield Gap(group, sorted(set().union(*(touches[node] for node in group))), np.array(rows))
+        touched = sorted(set().union(*(touches[node] for node in group)))
+        tables = layout.used[graph, touched].tolist()
+        scopes = [frozenset(layout.tables[table]) & frozenset(group) for table in tables]
+        order, cells = _elimination_order(scopes, layout.sizes.tolist())
+        if cells * n_classes > MOST_NUMBERS:
+            warn(
+                f"Some rows lack so many linked columns that summing them out would take over "
+                f"{MOST_NUMBERS:,} numbers. Their children use tables with fewer parents instead."
+            )
+            tables = [
+                _without(layout, t, group) for t in tables if layout.tables[t][0] not in group
+            ]
+            order, cells = [], 1
+        yield Gap(group, touched, np.array(rows), tables, order, cells)
+
+
+def _without(layout: Layout, table: int, hidden: tuple[int, ...]) -> int:
+    while set(hidden) & set(layout.tables[table]):
+        table = int(layout.lower_table[table])
+    return table
 
 
 def _connected(nodes: list[int], touches: dict[int, set[int]]) -> Iterator[tuple[int, ...]]:
@@ -71,22 +94,13 @@ def _connected(nodes: list[int], touches: dict[int, set[int]]) -> Iterator[tuple
         yield tuple(sorted(group))
 
 
-def sum_out(
-    layout: Layout, graph: int, gap: Gap, codes: Array, lookup: Lookup, width: int, columns: Columns
-) -> Array:
+def sum_out(layout: Layout, gap: Gap, codes: Array, lookup: Lookup, width: int) -> Array:
     """Return the log probability of the gap's observed children: (rows, width)."""
-    tables = layout.used[graph, gap.touched].tolist()
-    scopes = [frozenset(layout.tables[table]) & frozenset(gap.hidden) for table in tables]
-    order, largest = _elimination_order(scopes, layout.sizes.tolist())
-    cells = prod(layout.sizes[list(largest)].tolist())
-    if cells * width > MOST_NUMBERS:
-        names = (columns[node] for node in sorted(largest))
-        raise too_large(cells * width, names, "They are missing together; allow fewer parents.")
     result = np.empty((len(gap.rows), width))
-    for part in blocks(len(gap.rows), cells * width * len(tables), 2**22):
+    for part in blocks(len(gap.rows), gap.cells * width * len(gap.tables), 2**22):
         rows = gap.rows[part]
-        factors = [_factor(layout, table, gap, codes[rows], rows, lookup) for table in tables]
-        for node in order:
+        factors = [_factor(layout, table, gap, codes[rows], rows, lookup) for table in gap.tables]
+        for node in gap.order:
             near = [(scope, logs) for scope, logs in factors if node in scope]
             factors = [(scope, logs) for scope, logs in factors if node not in scope]
             union = sorted({member for scope, _ in near for member in scope})
@@ -100,21 +114,19 @@ def sum_out(
     return result
 
 
-def _elimination_order(
-    scopes: list[frozenset[int]], sizes: list[int]
-) -> tuple[list[int], frozenset[int]]:
-    """Always eliminate the node with the smallest product. Also return the largest one's scope."""
+def _elimination_order(scopes: list[frozenset[int]], sizes: list[int]) -> tuple[list[int], int]:
+    """Always eliminate the node with the smallest product. Also return the largest size."""
 
     def cells(scope: frozenset[int]) -> int:
         return prod(sizes[node] for node in scope)
 
-    order, largest, live = [], frozenset[int](), set(scopes)
+    order, largest, live = [], 1, set(scopes)
     while nodes := sorted(frozenset().union(*live)):
         merged = {n: frozenset().union(*(scope for scope in live if n in scope)) for n in nodes}
         node = min(nodes, key=lambda n: cells(merged[n]))
         live = {scope for scope in live if node not in scope} | {merged[node] - {node}}
         order.append(node)
-        largest = max(largest, merged[node], key=cells)
+        largest = max(largest, cells(merged[node]))
     return order, largest
 
 

@@ -1,5 +1,6 @@
-"""Structures from mutual information: the tree of TAN, and the parents of KDB."""
+"""Structures that need no search: SPODE's stars, TAN's tree and KDB's ranking."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -80,6 +81,15 @@ class Rows:
 
 def _n_log_n(counts: Array) -> Array:
     return xlogy(counts, counts)
+
+
+def stars(n_nodes: int, linkable: Sequence[int], centres: Sequence[int]) -> list[Graph]:
+    """Give one graph for each centre, in which it is the parent of every linkable node."""
+    nodes, children = range(n_nodes), set(linkable)
+    graphs: list[Graph] = [
+        tuple((c,) if j != c and j in children else () for j in nodes) for c in centres
+    ]
+    return graphs or [((),) * n_nodes]
 
 
 def spanning_tree(rows: Rows) -> Graph:

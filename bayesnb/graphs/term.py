@@ -201,7 +201,7 @@ class GraphTerm(Term):
             return logs[cells] if by_node else sum_rows(cells, logs)
 
         incomplete = bool((codes < 0).any())
-        for number, graph in enumerate(self.graphs):
+        for number in range(len(self.graphs)):
             cells = layout.cells(codes, layout.used[number])
             if left_out is None:
                 direct = read(cells, tables.logs)
@@ -212,15 +212,12 @@ class GraphTerm(Term):
                     read(cells, other), left_out, own_logs if by_node else own_logs.sum(axis=1)
                 )
                 direct[unlearned] = np.nan
+            gaps = find_gaps(layout, number, codes, self.n_classes) if incomplete else ()
             yield (
                 direct,
                 [
-                    (
-                        gap,
-                        gap.split(codes),
-                        sum_out(layout, number, gap, codes, lookup, self.n_classes, self.columns),
-                    )
-                    for gap in (find_gaps(graph, codes) if incomplete else ())
+                    (gap, gap.split(codes), sum_out(layout, gap, codes, lookup, self.n_classes))
+                    for gap in gaps
                 ],
             )
 
@@ -262,6 +259,9 @@ class GraphTerm(Term):
             ]
         )
 
+    def score_width(self, data: Array, left_out: Array | None) -> int:
+        return max(len(self.columns), len(self.graphs)) * self.n_classes
+
     def draw_size(self, data: Array) -> int:
         return len(self.columns)
 
@@ -281,5 +281,5 @@ class GraphTerm(Term):
         codes = self.read(row)
         scores = self.column_scores(codes, estimate)[0]
         for column, score, alone in zip(self.columns, scores, np.eye(len(scores)), strict=True):
-            draws = self.draw(codes, chosen, rng, np.outer(alone, np.ones(chosen.size)))[0]
+            draws = self.draw(codes, chosen, rng, alone)[0]
             yield Share(column, row.cells(column)[0], score, draws)

@@ -12,7 +12,7 @@ from bayesnb.inputs.table import Table
 from bayesnb.mcmc.posterior import SampledPosterior, draws_of
 from bayesnb.mcmc.sampling import run_nuts
 from bayesnb.models import program
-from bayesnb.models.classifier import first_table, labelled_rows
+from bayesnb.models.classifier import FittedAtOnce, first_table, labelled_rows
 from bayesnb.models.containers import to_container
 from bayesnb.models.generative import GenerativeClassifier
 from bayesnb.models.state import State
@@ -23,7 +23,7 @@ MOST_SAMPLED_COUNTS = 2000
 FEWEST_DRAWS_A_ROW = 50
 
 
-class MCMCNaiveBayes(GenerativeClassifier):
+class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
     """Naive Bayes sampled by PyMC, for `StudentT` columns and `HierarchicalDirichlet` priors.
 
     Conjugate columns may stand beside those. Any with more than 2,000 probabilities, such as a

@@ -246,6 +246,26 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         return least_risk(self.predict_proba(X), losses, actions)
 
 
+class NotIncremental(AttributeError, TypeError):
+    """An AttributeError too, because scikit-learn asks `hasattr(model, "partial_fit")`."""
+
+
+def _refused(name: str) -> property:
+    def refuse(model: Classifier) -> None:
+        raise NotIncremental(
+            f"{type(model).__name__} has no {name}: it is fitted on all the rows together and "
+            "cannot be updated incrementally. Call fit again with all of them."
+        )
+
+    return property(refuse)
+
+
+class FittedAtOnce(Classifier):
+    """A model whose fit is more than a sum of statistics."""
+
+    partial_fit, forget, merge = map(_refused, ["partial_fit", "forget", "merge"])
+
+
 def softmax_for(table: Table) -> Callable[[Array], Array]:
     if not table.large:
         return softmax

@@ -74,16 +74,24 @@ class DependenceModel(ClosedFormClassifier):
             return state
         term = GraphTerm.over(empty, [((),) * len(columns)], shrinkage)
         if first:
-            counted = term.summarise(table, target)
-            rows = Rows(counted.read(table), counted.layout.sizes, target, columns)
-            term = GraphTerm.over(empty, self._structure(rows), shrinkage)
-            term = self._refine(term, rest, table, target)
-            wide = [c for c, size in zip(columns, rows.sizes, strict=True) if size > MOST_LEVELS]
+            term, sizes = self._with_structure(term, rest, table, target)
+            wide = [c for c, size in zip(columns, sizes, strict=True) if size > MOST_LEVELS]
             if wide := [column for column in wide if column not in self._named_columns()]:
                 warn(
                     f"With over {MOST_LEVELS} levels, {listed(wide)} will hang on the class alone."
                 )
         return replace(rest, terms=(*rest.terms, term))
+
+    def _with_structure(
+        self, term: GraphTerm, rest: State, table: Table, target: Target
+    ) -> tuple[GraphTerm, Array]:
+        """Return an empty term with the structure that these rows choose, and its nodes' sizes."""
+        counted = GraphTerm.over(
+            term.margins, [((),) * len(term.columns)], term.shrinkage
+        ).summarise(table, target)
+        rows = Rows(counted.read(table), counted.layout.sizes, target, term.columns)
+        term = GraphTerm.over(term.margins, self._structure(rows), term.shrinkage)
+        return self._refine(term, rest, table, target), rows.sizes
 
     def _graph_terms(self) -> list[GraphTerm]:
         return [term for term in self._state.terms if isinstance(term, GraphTerm)]
@@ -149,3 +157,13 @@ class OneGraphModel(DependenceModel):
     def edges_(self) -> list[tuple[Column, Column]]:
         """The (parent, child) pairs among the columns. The class is a parent of them all."""
         return [(p, child) for child, parents in self._parents().items() for p in parents]
+
+    def _learns_graph(self) -> bool:
+        return not self._named_columns() and bool(self._graph_terms())
+
+    def _with_graph_from(self, table: Table, target: Target) -> State:
+        """Return a state to `summarise` with, whose graph these rows alone have chosen."""
+        *others, term = self._state.terms
+        assert isinstance(term, GraphTerm)
+        rest = replace(self._state, terms=tuple(others))
+        return replace(rest, terms=(*others, self._with_structure(term, rest, table, target)[0]))

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from bayesnb.checks import check_choice, check_whole
 from bayesnb.families.base import own_class
-from bayesnb.graphs.information import Rows, ranked_parents, spanning_tree
+from bayesnb.graphs.information import Rows, ranked_parents, spanning_tree, stars
 from bayesnb.graphs.layout import Graph
 from bayesnb.graphs.term import GraphTerm
 from bayesnb.inputs.table import Column, Table
@@ -20,15 +20,6 @@ from bayesnb.models.state import State
 from bayesnb.numerics import Array, log_softmax, log_sum_exp, softmax
 
 MOST_SCORES = 2**23
-
-
-def _stars(rows: Rows, centres: Sequence[int]) -> list[Graph]:
-    """Give one graph for each centre, in which it is the parent of every linkable node."""
-    nodes, linkable = range(len(rows.sizes)), set(rows.linkable)
-    graphs: list[Graph] = [
-        tuple((c,) if j != c and j in linkable else () for j in nodes) for c in centres
-    ]
-    return graphs or [rows.graph({})]
 
 
 def _left_out_joints(
@@ -83,9 +74,9 @@ class SPODE(OneGraphModel):
 
     def _structure(self, rows: Rows) -> Sequence[Graph]:
         if self.parent is not None:
-            return _stars(rows, [rows.columns.index(self.parent)])
+            return stars(len(rows.sizes), rows.linkable, [rows.columns.index(self.parent)])
         rows.check_pairs()
-        return _stars(rows, rows.linkable)
+        return stars(len(rows.sizes), rows.linkable, rows.linkable)
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
         if not term.is_mixture:
@@ -129,7 +120,7 @@ class AODE(DependenceModel):
     def _structure(self, rows: Rows) -> Sequence[Graph]:
         check_choice("weights", self.weights, ("equal", "learned"))
         rows.check_pairs()
-        return _stars(rows, rows.linkable)
+        return stars(len(rows.sizes), rows.linkable, rows.linkable)
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
         if self.weights == "equal" or not term.is_mixture:

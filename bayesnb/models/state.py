@@ -1,6 +1,5 @@
 """All that a fitted model knows, as one immutable value that adds and subtracts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -141,25 +140,11 @@ class State:
         """Draw each row's class from its predictive, stratified to cut Monte Carlo error."""
         return choose(predictive, (rng.permutation(draws) + rng.random(draws)) / draws)
 
-    def draw_joint(
-        self,
-        table: Table,
-        chosen: Array,
-        rng: np.random.Generator,
-        weigh: Callable[[int, slice], Array] | None = None,
-    ) -> Array:
-        """Draw log p(row, class | θ), (rows, classes, draws), with θ conditioned on the row.
-
-        `weigh(term's number, draws)` gives weights on that term's columns.
-        """
+    def draw_joint(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
+        """Draw log p(row, class | θ), (rows, classes, draws), with θ conditioned on the row."""
         total = self.classes.draw(chosen, rng)
-        for number, term in enumerate(self.terms):
-            data = term.read(table)
-            size = (term.draw_size(data) + table.n_rows) * len(self.classes)
-            for part in blocks(chosen.shape[1], size, DRAW_CELLS):
-                shape = len(term.names), part.stop - part.start
-                weights = np.ones(shape) if weigh is None else weigh(number, part)
-                total[:, :, part] += term.draw(data, chosen[:, part], rng, weights)
+        for term in self.terms:
+            total += draw_term(term, table, chosen, rng)
         return total
 
     def shares(
@@ -175,6 +160,18 @@ class State:
         predictive = softmax(self.joint(table, "bayes"))
         chosen = self.choose_classes(predictive, draws, rng)
         return softmax(self.draw_joint(table, chosen, rng)), predictive
+
+
+def draw_term(
+    term: Term, table: Table, chosen: Array, rng: np.random.Generator, weights: Array | None = None
+) -> Array:
+    """Call `term.draw` on as many draws at a time as keeps its parameters small."""
+    data, weights = term.read(table), np.ones(len(term.names)) if weights is None else weights
+    size = (term.draw_size(data) + table.n_rows) * term.n_classes
+    result = np.empty((table.n_rows, term.n_classes, chosen.shape[1]))
+    for part in blocks(chosen.shape[1], size, DRAW_CELLS):
+        result[:, :, part] = term.draw(data, chosen[:, part], rng, weights)
+    return result
 
 
 def _add_terms(mine: tuple[Term, ...], theirs: tuple[Term, ...]) -> tuple[Term, ...]:

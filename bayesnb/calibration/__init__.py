@@ -1,0 +1,1 @@
+"""Probabilities fitted on exact leave-one-out scores."""

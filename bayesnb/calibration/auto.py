@@ -1,0 +1,219 @@
+"""A stack of calibrated members, with no settings to choose."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.calibration import process
+from bayesnb.calibration.base import CalibratedClassifier, Calibration, calibration_rows
+from bayesnb.calibration.forest import Forest
+from bayesnb.calibration.members import Member, Stack
+from bayesnb.calibration.points import Encoder, PointScores
+from bayesnb.calibration.pooling import Evidence, Spreads
+from bayesnb.calibration.sources import TermScores
+from bayesnb.families.base import Share, Term, own_class
+from bayesnb.families.binned import Binned
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.text import TextTerm
+from bayesnb.graphs.information import MOST_LEVELS, stars
+from bayesnb.graphs.layout import MOST_NUMBERS
+from bayesnb.graphs.term import GraphTerm
+from bayesnb.inputs.table import Table
+from bayesnb.inputs.target import Target
+from bayesnb.models.classifier import labelled_rows
+from bayesnb.models.naive import NaiveBayes
+from bayesnb.numerics import Array
+
+MOST_COLUMNS = 1000
+MOST_AODE_LOOKUPS = 1e9
+MOST_FOREST_CELLS = 2e7
+# Tempering makes up for noisy tables, so they shrink less than a plain AODE's.
+AODE_SHRINKAGE = 3.0
+# The prior's weights on a forest's log probabilities, and on a process's fitted indicators.
+FOREST_WEIGHT, PROCESS_WEIGHT = 1.6, 5.4
+
+
+class LeftOut(NamedTuple):
+    name: str
+    reason: str
+
+
+Outcome = tuple[Member, Array] | LeftOut
+
+
+class AutoBayes(CalibratedClassifier):
+    """The best probabilities that this library can give, with nothing to tune.
+
+    Up to four members are calibrated, then stacked on their leave-one-out predictions: naive Bayes
+    with binned copies of the numbers, an AODE, a forest of random partitions with Dirichlet
+    leaves, and a Gaussian process. `summary` shows their weights.
+
+    Parameters
+    ----------
+    features : optional
+        As for `NaiveBayes`.
+    random_state : int or Generator
+        Seeds the forest.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> bnb.AutoBayes().fit(*bnb.datasets.load_penguins()).summary()["member"].tolist()
+    ['naive Bayes', 'AODE', 'forest', 'Gaussian process']
+    """
+
+    def __init__(self, features: Any = None, *, random_state: Any = 0) -> None:
+        self.features = features
+        self.random_state = random_state
+
+    def _features(self) -> Any:
+        return self.features
+
+    def _calibrate(self, table: Table, labels: Array) -> Calibration:
+        state = NaiveBayes(self.features).fit(table, labels)._state
+        target = labelled_rows(table, labels, None)[1]
+        candidates = Candidates(
+            state.terms, table, target, np.random.default_rng(self.random_state)
+        )
+        outcomes, truth = list(candidates.fit()), candidates.truth
+        members, left_out = zip(*(o for o in outcomes if not isinstance(o, LeftOut)), strict=True)
+        even = np.ones(len(members))
+        prior = np.log(even / len(members)), even, Spreads(temperature=0.2, weight=1.2, offset=0.4)
+        evidence, flat = Evidence.plain(np.stack(left_out, axis=2)), np.zeros(target.n_classes)
+        stack, logs = Member.fit("stack", Stack(members), evidence, truth, flat, *prior)
+        notes = [
+            (o.name, np.nan, o.reason)
+            if isinstance(o, LeftOut)
+            else (o[0].name, float(-own_class(o[1], truth).mean()), "")
+            for o in outcomes
+        ]
+        return Calibration.of(state, stack, logs, truth, notes)
+
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        raise TypeError(
+            "AutoBayes stacks whole models, so its log odds are not a sum over columns. summary() "
+            "gives the members' weights, and Calibrated(NaiveBayes()) can explain its own answer."
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Tabulate each member's weight and leave-one-out log loss, or why it was left out.
+
+        Weights multiply log probabilities, so they need not sum to 1.
+        """
+        frame = pd.DataFrame(self._calibration.notes, columns=["member", "log_loss", "note"])
+        frame.insert(1, "weight", 0.0)
+        frame.loc[frame["note"] == "", "weight"] = self._calibration.member.pool.weights(
+            np.zeros((1, 0))
+        )[0]
+        return frame
+
+
+class Candidates:
+    """Fits each member that suits the table, and scores all on the same calibration rows."""
+
+    def __init__(
+        self, terms: tuple[Term, ...], table: Table, target: Target, rng: np.random.Generator
+    ) -> None:
+        self.terms, self.table, self.target, self.rng = terms, table, target, rng
+        self.numeric = tuple(term for term in terms if term.unbounded)
+        self.categorical = tuple(
+            term if len(narrow) == len(term.columns) else term.select(narrow)
+            for term in terms
+            if isinstance(term, CategoricalTerm)
+            and (
+                narrow := [
+                    c for c, n in zip(term.columns, term.sizes, strict=True) if n <= MOST_LEVELS
+                ]
+            )
+        )
+        self.width = sum(len(term.columns) for term in (*self.numeric, *self.categorical))
+        sources = 2 * sum(len(term.names) for term in terms) + target.n_classes
+        self.rows = calibration_rows(target.codes, target.n_classes * sources)
+        self.truth = target.codes[self.rows]
+
+    def fit(self) -> Iterator[Outcome]:
+        binned = self._binned() if self.width <= MOST_COLUMNS else []
+        texts = [t for t in self.terms if isinstance(t, TextTerm) and not t.family.binary]
+        sets = [
+            replace(t, family=replace(t.family, binary=True)).summarise(self.table, self.target)
+            for t in texts
+        ]
+        yield self._of_terms("naive Bayes", [*self.terms, *binned, *sets])
+        if not 0 < self.width <= MOST_COLUMNS:
+            reason = f"it needs 1 to {MOST_COLUMNS:,} columns of numbers or categories"
+            yield from (LeftOut(name, reason) for name in ("AODE", "forest", "Gaussian process"))
+            return
+        yield self._aode([*self.categorical, *binned])
+        encoder = Encoder.fit(self.numeric, self.categorical, self.table)
+        points = encoder.read(self.table)
+        # A shuffle of the sorted rows, so that their order in the table changes nothing.
+        order = self.rng.permutation(np.lexsort([*encoder.for_forest(points).T, self.target.codes]))
+        yield self._forest(encoder, points, order)
+        yield self._process(encoder, points, order)
+
+    def _binned(self) -> list[CategoricalTerm]:
+        columns = Binned()._can_start(
+            self.table, [c for term in self.numeric for c in term.columns]
+        )
+        empty = [Binned()._start(self.table, columns, self.target, 1.0)] if columns else []
+        return [term.summarise(self.table, self.target) for term in empty]
+
+    def _of_terms(self, name: str, terms: list[Term]) -> Outcome:
+        source = TermScores.of(terms, "bayes", self.target.n_classes)
+        return Member.of_terms(
+            name, source, source.evidence(self.table.rows(self.rows), self.truth), self.truth
+        )
+
+    def _aode(self, margins: list[CategoricalTerm]) -> Outcome:
+        sizes = np.array([size for margin in margins for size in margin.sizes])
+        linkable, classes = np.flatnonzero(sizes > 1).tolist(), self.target.n_classes
+        if len(linkable) < 2:
+            return LeftOut("AODE", "it needs two columns that vary")
+        lookups = len(sizes) ** 2 * (self.table.n_rows + classes * len(self.rows) + 2000)
+        if int(sizes.sum()) ** 2 * classes > MOST_NUMBERS / 2 or lookups > MOST_AODE_LOOKUPS:
+            return LeftOut("AODE", "it would cost too much")
+        term = GraphTerm.over(margins, stars(len(sizes), linkable, linkable), AODE_SHRINKAGE)
+        return self._of_terms("AODE", [term.summarise(self.table, self.target)])
+
+    def _forest(self, encoder: Encoder, points: Array, order: Array) -> Outcome:
+        classes = self.target.n_classes
+        used = order[: min(50_000, int(MOST_FOREST_CELLS / 40 / classes))]
+        if len(used) < min(len(order), 10 * classes):
+            return LeftOut("forest", "it would cost too much")
+        x, truth = encoder.for_forest(points[used]), self.target.codes[used]
+        forest, left_out = Forest.fit(x, encoder.ordered, truth, classes, self.rng)
+        return self._of_points(
+            "forest", PointScores(encoder, forest), used, left_out, FOREST_WEIGHT
+        )
+
+    def _process(self, encoder: Encoder, points: Array, order: Array) -> Outcome:
+        used = order[: process.MOST_ROWS]
+        if len(used) * encoder.sizes.sum() > MOST_NUMBERS:
+            return LeftOut("Gaussian process", "it would cost too much")
+        x, truth = encoder.for_process(points[used]), self.target.codes[used]
+        model, left_out = process.GaussianProcess.fit(x, truth, self.target.n_classes)
+        return self._of_points(
+            "Gaussian process", PointScores(encoder, model), used, left_out, PROCESS_WEIGHT
+        )
+
+    def _of_points(
+        self, name: str, source: PointScores, used: Array, left_out: Array, weight: float
+    ) -> Outcome:
+        """Calibrate a member that learned from the rows `used`; the others it simply predicts."""
+        place = np.full(self.table.n_rows, -1)
+        place[used] = np.arange(len(used))
+        scores, others = left_out[place[self.rows], :, None], place[self.rows] < 0
+        if others.any():
+            scores[others] = source.evidence(self.table.rows(self.rows[others])).scores
+        prior = np.log([weight]), np.ones(1), Spreads(weight=0.01)
+        return Member.fit(
+            name,
+            source,
+            Evidence.plain(scores),
+            self.truth,
+            np.zeros(self.target.n_classes),
+            *prior,
+        )

@@ -1,0 +1,119 @@
+"""One closed-form model, with its columns reweighted."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayesnb.calibration.base import CalibratedClassifier, Calibration, calibration_rows
+from bayesnb.calibration.members import Member
+from bayesnb.calibration.pooling import Evidence
+from bayesnb.calibration.sources import TermScores
+from bayesnb.checks import check_fraction, shown
+from bayesnb.families.base import Share
+from bayesnb.inputs.table import Table
+from bayesnb.inputs.target import Target
+from bayesnb.models.classifier import labelled_rows
+from bayesnb.models.dependent import OneGraphModel
+from bayesnb.models.generative import ClosedFormClassifier
+from bayesnb.models.naive import NaiveBayes
+from bayesnb.models.state import PRIOR_LINE
+from bayesnb.numerics import Array, softmax
+from bayesnb.uncertainty import interval
+
+# Up to here, a graph fits its own rows well enough to flatter their leave-one-out scores.
+MOST_ROWS_FOR_LEAK = 400
+FOLDS = 5
+
+
+class Calibrated(CalibratedClassifier):
+    """Temper a model's overconfidence, using its exact leave-one-out scores.
+
+    It fits a temperature, a weight for each column shrunk toward that, and class offsets. A
+    text's weight also falls with its length. In an `AODE` the weights are the super-parents'.
+
+    Parameters
+    ----------
+    model : NaiveBayes or a dependence model, optional
+        It is cloned, then fitted. The default is `NaiveBayes()`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = bnb.datasets.load_penguins()
+    >>> model = bnb.Calibrated(bnb.NaiveBayes()).fit(X, y)
+    >>> model.predict_set(X[:1], coverage=0.99)
+    array([[ True, False, False]])
+    """
+
+    def __init__(self, model: ClosedFormClassifier | None = None) -> None:
+        self.model = model
+
+    def _features(self) -> Any:
+        return getattr(self.model, "features", None)
+
+    def _calibrate(self, table: Table, labels: Array) -> Calibration:
+        if not isinstance(self.model, ClosedFormClassifier | None):
+            raise TypeError(
+                f"Calibrated needs a closed-form model like NaiveBayes; got {shown(self.model)}."
+            )
+        model = (NaiveBayes() if self.model is None else clone(self.model)).fit(table, labels)
+        state, target = model._state, labelled_rows(table, labels, None)[1].among(model.classes_)
+        source = TermScores.of(state.terms, model.estimate, target.n_classes)
+        rows = calibration_rows(
+            target.codes, target.n_classes * (len(source.names()) + target.n_classes)
+        )
+        truth = target.codes[rows]
+        if (
+            isinstance(model, OneGraphModel)
+            and model._learns_graph()
+            and FOLDS <= table.n_rows <= MOST_ROWS_FOR_LEAK
+        ):
+            evidence = _with_graphs_from_other_rows(model, table, target)
+        else:
+            evidence = source.evidence(table.rows(rows), truth)
+        member, left_out = Member.of_terms(type(model).__name__, source, evidence, truth)
+        if state.classes.fixed:
+            member = replace(member, base=state.log_prior("bayes"))
+        return Calibration.of(state, member, left_out, truth)
+
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        member = self._calibration.member
+        source, pool = member.source, member.pool
+        assert isinstance(source, TermScores)
+        chosen = self._state.choose_classes(softmax(self._scores(row)), draws, rng)
+        lengths, parameters = source.evidence(row).log_lengths, pool.draw(draws, rng)
+        weights, drawn = pool.weights(lengths)[0], pool.weights(lengths, parameters)
+        classes = len(member.base)
+        offsets = member.base + pool.mode[-classes:], (member.base + parameters[:, -classes:]).T
+        return [Share(PRIOR_LINE, None, *offsets)] + [
+            part._replace(score=weights[number] * part.score, draws=drawn[:, number] * part.draws)
+            for number, part in source.shares(row, chosen, rng)
+        ]
+
+    def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate each column's weight, with its interval. Plain Bayes would give each 1.
+
+        A text's weight is that of a document of typical length.
+        """
+        member = self._calibration.member
+        assert isinstance(member.source, TermScores)
+        pool, typical = member.pool, member.pool.typical_lengths[None]
+        drawn = pool.weights(typical, pool.draw(4000, np.random.default_rng(0))).T
+        lower, upper = interval(drawn, check_fraction("ci_prob", ci_prob))
+        columns = {"column": member.source.names(), "weight": pool.weights(typical)[0]}
+        return pd.DataFrame(columns | {"lower": lower, "upper": upper})
+
+
+def _with_graphs_from_other_rows(model: OneGraphModel, table: Table, target: Target) -> Evidence:
+    """Score each fold under a graph chosen without it; the counts still leave out just one row."""
+    fold, parts = np.arange(table.n_rows) % FOLDS, []
+    for number in range(FOLDS):
+        rest, held = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+        state = model._with_graph_from(table.rows(rest), target.rows(rest)).summarise(table, target)
+        source = TermScores.of(state.terms, model.estimate, target.n_classes)
+        parts.append(source.evidence(table.rows(held), target.codes[held]))
+    stacked = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+    return stacked.rows(np.argsort(np.argsort(fold, kind="stable")))
