@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import close
+from support import FEATURES, close, mixed
 from test_explain import log_odds, sums
 from test_explain_solution import Page, results
 
@@ -48,6 +48,34 @@ def test_a_worked_solution_conditions_on_the_parents():
     assert f"P(sex = male | island = Dream, class = Adelie) = {counts}" in solution
     assert "part(sex = male | class = Adelie)" in model.worked_solution([None, "male"])
     assert Page(model).texts[-4:] == ["parent", "child", "island", "sex"]
+
+
+@pytest.mark.parametrize(
+    ("inner", "data"),
+    [
+        (bnb.NaiveBayes(FEATURES), mixed()),
+        (bnb.NaiveBayes(FEATURES, estimate="mle"), mixed()),
+        (bnb.TAN(), (X, y)),
+    ],
+    ids=["bayes", "mle", "TAN"],
+)
+def test_calibrated_shares_sum_to_the_calibrated_log_odds(inner, data):
+    model, rows = bnb.Calibrated(inner).fit(*data), data[0][:10]
+    lines = model.explain(rows, draws=20, random_state=0)
+    close(sums(lines), log_odds(model, rows, lines))
+    assert (lines["lower"] <= lines["upper"]).all()
+    bars = bnb.plots.explanation(model, rows[:1], top=2, draws=20).patches
+    close(sum(bar.get_width() for bar in bars), sums(lines)[0])
+    assert "Categorical" in Page(model).texts
+    with pytest.raises(TypeError, match="no worked solution"):
+        model.worked_solution(rows[:1])
+
+
+def test_a_stack_says_what_to_use_instead():
+    model = bnb.AutoBayes().fit(X[::6], y[::6])
+    with pytest.raises(TypeError, match="not a sum over columns.*Calibrated"):
+        model.explain(X[:1])
+    assert Page(model).texts[0] == "AutoBayes()"
 
 
 def test_a_mixture_says_what_to_use_instead():

@@ -156,7 +156,10 @@ def test_reliability_agrees_with_scikit_learn():
     ax = plots.reliability(models, rows, y)
     for line, model in zip(drawn(ax, "reliability"), models.values(), strict=True):
         right, confidence = model.predict(rows) == y, model.predict_proba(rows).max(axis=1)
-        close(line.get_xydata().T[::-1], calibration_curve(right, confidence, n_bins=10))
+        close(
+            line.get_xydata().T[::-1],
+            calibration_curve(right, confidence, n_bins=10, strategy="uniform"),
+        )
 
 
 def test_predictive_check_draws_the_data_and_the_models_simulations():

@@ -116,8 +116,8 @@ def reliability(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(claimed, observed, color=colour(k), linewidth=1, gid="reliability")
         ax.scatter(claimed, observed, 12 + 250 * rows / rows.sum(), alpha=0.6, lw=0, **look(k))
         legend.append((swatch(**look(k)), name))
-    least = min(claimed.min() for _, claimed, _ in bins.values())
-    ax.set(xlim=(np.floor(10 * least) / 10 - 0.03, 1.04), ylim=(-0.03, 1.06))
+    left, bottom = np.floor(10 * np.hstack(list(bins.values()))[1:].min(axis=1)) / 10 - 0.03
+    ax.set(xlim=(left, 1.04), ylim=(min(left, bottom), 1.04))
     return finish(ax, "Reliability", "probability given to the top class", "share right", legend)
 
 

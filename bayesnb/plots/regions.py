@@ -67,7 +67,7 @@ def decision_regions(
     across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
     grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
-    # One seed for all strips gives them the same Monte Carlo error, so the shading has no seams.
+    # With one seed the strips share most of their Monte Carlo error, which hides the seams.
     seed = np.random.default_rng(random_state).integers(2**63)
     strips = blocks(len(grid), max(len(known), len(classes) * draws), DRAWN_CELLS)
     results = [model.predict_uncertainty(grid[s], draws=draws, random_state=seed) for s in strips]
