@@ -40,7 +40,8 @@ def log_sum_exp(values: Array, axis: int, keepdims: bool = False) -> Array:
     """Return log Σ exp, several times quicker than SciPy's on small arrays."""
     top = values.max(axis=axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0.0)
-    total = log(np.exp(values - top).sum(axis=axis, keepdims=True)) + top
+    shifted = values - top
+    total = log(np.exp(shifted, out=shifted).sum(axis=axis, keepdims=True)) + top
     return total if keepdims else total.squeeze(axis)
 
 

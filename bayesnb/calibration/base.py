@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesnb.blocks import serial_blas
 from bayesnb.calibration.conformal import log_odds, thresholds
 from bayesnb.calibration.members import Member
 from bayesnb.checks import check_fraction, shown
@@ -71,9 +72,11 @@ class CalibratedClassifier(FittedAtOnce):
                 )
             rows = np.repeat(np.arange(table.n_rows), copies.astype(np.intp))
             table, labels = table.rows(rows), labels[rows]
-        self._learned = self._calibrate(table, labels)
+        with serial_blas:
+            self._learned = self._calibrate(table, labels)
         return self
 
+    @serial_blas
     def _scores(self, table: Table) -> Array:
         return self._calibration.member.log_proba(table)
 

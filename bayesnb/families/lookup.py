@@ -36,6 +36,10 @@ def draw_sums(holds: sparse.csr_array, table: Array) -> Array:
 def sum_rows(cells: Array, table: Array) -> Array:
     """Add up the rows of a table with blank rows at its end that each row of `cells` names."""
     n_rows, width = cells.shape
+    if (
+        table.shape[1] <= 4
+    ):  # With few classes, building the sparse matrix costs more than it saves.
+        return table.take(cells.T, axis=0).sum(axis=0)
     starts = np.arange(n_rows + 1) * width
     rows = np.where(cells < 0, len(table) - 1, cells).ravel()
     return sparse.csr_array((np.ones(len(rows)), rows, starts), (n_rows, len(table))) @ table

@@ -60,7 +60,7 @@ class Moments:
         bits = (values + 0.0).view(np.int64)
         hashes = (bits ^ (bits >> 32)).astype(np.int32).astype(float)
         weights = target.row_weights()
-        fingerprint = np.stack([weights @ hashes, weights @ hashes**2], axis=1)
+        fingerprint = np.stack([np.einsum("i,ij", weights, h) for h in (hashes, hashes**2)], axis=1)
         return cls(count, mean, deviation, np.zeros(len(count)), fingerprint)
 
     @classmethod

@@ -1,14 +1,13 @@
 """Structures that need no search: SPODE's stars, TAN's tree and KDB's ranking."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import xlogy
 
-from bayesnb.blocks import blocks
-from bayesnb.families.lookup import one_hot
+from bayesnb.graphs.counting import count_pairs
 from bayesnb.graphs.layout import MOST_NUMBERS, Graph, too_large
 from bayesnb.inputs.table import Columns
 from bayesnb.inputs.target import Target
@@ -23,10 +22,14 @@ DIGITS = 10
 class Rows:
     """The training rows as codes (rows, nodes), from which a structure is learned."""
 
-    codes: Array
+    read: Callable[[], Array]
     sizes: Array
     target: Target
     columns: Columns
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.read()
 
     @cached_property
     def linkable(self) -> list[int]:
@@ -46,7 +49,6 @@ class Rows:
         self.check_pairs()
         sizes, codes = self.sizes[self.linkable], self.codes[:, self.linkable]
         starts, levels = np.cumsum(sizes) - sizes, int(sizes.sum())
-        cells, weights = np.where(codes < 0, -1, codes + starts), self.target.row_weights()
 
         def by_node(values: Array, *axes: int) -> Array:
             for axis in axes:
@@ -55,12 +57,7 @@ class Rows:
 
         joint, present = np.zeros((2, len(sizes), len(sizes)))
         singles = np.zeros((self.target.n_classes, levels))
-        for k in range(self.target.n_classes):
-            members, pairs = np.flatnonzero(self.target.codes == k), np.zeros((levels, levels))
-            for part in blocks(len(members), levels, 2**20):
-                hot = one_hot(cells[members[part]], levels).toarray()
-                hot *= np.sqrt(weights[members[part], None])
-                pairs += hot.T @ hot
+        for k, pairs in enumerate(count_pairs(codes, sizes, self.target)):
             margins, totals = by_node(pairs, 1), by_node(pairs, 0, 1)
             of_margins = by_node(_n_log_n(margins), 0)
             joint += by_node(_n_log_n(pairs), 0, 1) - of_margins - of_margins.T + _n_log_n(totals)

@@ -1,8 +1,7 @@
 """Where each cell of each conditional table lies in one flat array."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from math import prod
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -19,28 +18,32 @@ MOST_NUMBERS = 10_000_000
 
 def too_large(numbers: float, columns: Iterable[object], advice: str) -> ValueError:
     return ValueError(
-        f"The tables would hold {numbers:,} numbers, past the limit of {MOST_NUMBERS:,}, mostly "
+        f"The tables would hold {numbers:,.0f} numbers, past the limit of {MOST_NUMBERS:,}, mostly "
         f"for the columns {listed(columns)}. {advice}"
     )
 
 
-def list_tables(graphs: Sequence[Graph]) -> list[tuple[int, ...]]:
-    """Name each table (node, parents...), with the lower-order ones that it shrinks toward."""
-    tables: dict[tuple[int, ...], None] = {(node,): None for node in range(len(graphs[0]))}
-    for graph in graphs:
-        for node, parents in enumerate(graph):
-            tables |= {(node, *parents[: order + 1]): None for order in range(len(parents))}
-    return list(tables)
+@lru_cache(maxsize=4)
+def _plan(graphs: tuple[Graph, ...]) -> tuple[list[tuple[int, ...]], Array, Array, Array]:
+    """Name each table (node, parents...), with the lower-order ones that it shrinks toward.
 
+    Also give the tables that each graph uses, each table's lower one, and its nodes as an array.
+    """
+    n_nodes = len(graphs[0])
+    number: dict[tuple[int, ...], int] = {(node,): node for node in range(n_nodes)}
+    lower = [-1] * n_nodes
 
-def check_size(graphs: Sequence[Graph], sizes: Array, n_classes: int, columns: Columns) -> None:
-    levels = sizes.tolist()
-    cells = {
-        nodes: prod(levels[node] for node in nodes) for nodes in list_tables(graphs)[len(levels) :]
-    }
-    if (numbers := sum(cells.values()) * n_classes) > MOST_NUMBERS:
-        largest = (columns[node] for node in max(cells, key=cells.__getitem__))
-        raise too_large(numbers, largest, "Give them fewer parents or levels, or drop some.")
+    def find(nodes: tuple[int, ...]) -> int:
+        if nodes not in number:
+            lower.append(find(nodes[:-1]))
+            number[nodes] = len(number)
+        return number[nodes]
+
+    used = [[find((node, *parents)) for node, parents in enumerate(graph)] for graph in graphs]
+    # Short tables are padded with a node past the last, which has one level.
+    depth = max(map(len, number))
+    axes = [nodes + (n_nodes,) * (depth - len(nodes)) for nodes in number]
+    return list(number), np.array(used), np.array(lower), np.array(axes)
 
 
 class Layout:
@@ -50,17 +53,17 @@ class Layout:
     is taking a remainder.
     """
 
-    def __init__(self, graphs: Sequence[Graph], sizes: Array) -> None:
+    def __init__(
+        self, graphs: tuple[Graph, ...], sizes: Array, n_classes: int, columns: Columns
+    ) -> None:
         self.graphs, self.sizes = graphs, sizes
-        self.tables = list_tables(graphs)
-        number = {nodes: position for position, nodes in enumerate(self.tables)}
-        self.used = np.array([[number[node, *ps] for node, ps in enumerate(g)] for g in graphs])
-        self.lower_table = np.array([number.get(nodes[:-1], -1) for nodes in self.tables])
-        # Short tables are padded with a node past the last, which has one level.
-        depth, padding = max(map(len, self.tables)), (len(sizes),)
-        self.axes = np.array([nodes + padding * (depth - len(nodes)) for nodes in self.tables])
+        self.tables, self.used, self.lower_table, self.axes = _plan(graphs)
         self.order = (self.axes < len(sizes)).sum(axis=1) - 1
         self.shapes = np.append(sizes, 1)[self.axes]
+        cells = self.shapes.prod(axis=1, dtype=float) * (self.order > 0)
+        if (numbers := cells.sum() * max(1, n_classes)) > MOST_NUMBERS:
+            largest = (columns[node] for node in self.tables[cells.argmax()])
+            raise too_large(numbers, largest, "Give them fewer parents or levels, or drop some.")
         spans = np.cumprod(self.shapes, axis=1)
         self.strides = np.hstack([np.ones((len(spans), 1), int), spans[:, :-1]])
         self.lengths = spans[:, -1]
@@ -94,14 +97,33 @@ class Layout:
 
     def cells(self, codes: Array, tables: Array) -> Array:
         """Find each row's cell in `tables`, (rows, tables); -1 where a value is lacking."""
-        lacking = -2 * self.n_cells - 1
-        values = np.zeros((codes.shape[1] + 1, len(codes)), dtype=np.intp)
-        values[:-1] = np.where(codes < 0, lacking, codes).T
-        cells = values[self.axes[tables, 0]]
-        cells += self.starts[tables, None]
-        for axis in range(1, self.order[tables].max(initial=0) + 1):
-            cells += values[self.axes[tables, axis]] * self.strides[tables, axis, None]
-        return np.maximum(cells, -1, out=cells).T
+        return self.cell_finder(codes)(tables)
+
+    def cell_finder(self, codes: Array) -> Callable[[Array], Array]:
+        """Prepare `cells` once, for rows that will be looked up in many sets of tables."""
+        complete = bool(codes.min(initial=0) >= 0)
+        kind = np.int32 if complete else np.int64
+        values = np.zeros((codes.shape[1] + 1, len(codes)), kind)
+        # So far below zero that no other part of a cell's position can lift it back.
+        values[:-1] = (codes if complete else np.where(codes < 0, -2 * self.n_cells - 1, codes)).T
+
+        def find(tables: Array) -> Array:
+            cells = values[self.axes[tables, 0]]
+            cells += self.starts[tables, None].astype(kind)
+            for axis in range(1, self.order[tables].max(initial=0) + 1):
+                steps = values[self.axes[tables, axis]]
+                steps *= self.strides[tables, axis, None].astype(kind)
+                cells += steps
+            return (cells if complete else np.maximum(cells, -1, out=cells)).T
+
+        return find
+
+    def from_pairs(self, pairs: Array) -> Array:
+        """Fill tables of one parent from the counts of pairs of levels (own, own, classes)."""
+        (cells,) = self.by_order
+        table = self.table_of[cells]
+        parent = self.starts[self.axes[table, 1]] + self._within[cells] // self.shapes[table, 0]
+        return pairs[parent, self.lower[cells]]
 
     def moved(self, other: "Layout", new_codes: Array) -> Array:
         """Find each cell in a layout with other levels, or -1. `new_codes` maps the own cells."""

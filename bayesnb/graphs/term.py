@@ -13,9 +13,10 @@ from bayesnb.families.base import Share, Term, replace_own, subtract_counts, tak
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.families.lookup import sum_rows
 from bayesnb.graphs.conditionals import Conditionals
+from bayesnb.graphs.counting import count_tables
 from bayesnb.graphs.draws import draw_mixture, draw_one_graph
 from bayesnb.graphs.elimination import Gap, find_gaps, sum_out
-from bayesnb.graphs.layout import Graph, Layout, check_size
+from bayesnb.graphs.layout import Graph, Layout
 from bayesnb.inputs.levels import MISSING, UNSEEN
 from bayesnb.inputs.table import Column, Table
 from bayesnb.inputs.target import Target
@@ -76,8 +77,7 @@ class GraphTerm(Term):
     @cached_property
     def layout(self) -> Layout:
         sizes = np.concatenate([margin.sizes for margin in self.margins])
-        check_size(self.graphs, sizes, self.n_classes, self.columns)
-        return Layout(self.graphs, sizes)
+        return Layout(self.graphs, sizes, self.n_classes, self.columns)
 
     def _with(self, margins: Any, counts: Array | None = None) -> Self:
         """Swap the margins, keeping the layout if their levels are the same."""
@@ -94,19 +94,11 @@ class GraphTerm(Term):
 
     def summarise(self, table: Table, target: Target) -> Self:
         term = self._with(margin.summarise(table, target) for margin in self.margins)
-        layout, n_classes = term.layout, target.n_classes
-        tables = np.arange(len(self.columns), len(layout.tables))
-        # Shifted by one cell, so that the cell -1 falls in a first row that is cut off.
-        counts = np.zeros((layout.n_cells + 1) * n_classes)
-        for outer in blocks(table.n_rows if len(tables) else 0, len(self.columns), 2**20):
-            codes, labelled = term.read(table.rows(outer)), target.rows(outer)
-            for rows in blocks(len(codes), len(tables), max(2**18, len(counts))):
-                cells, part = layout.cells(codes[rows], tables).T, labelled.rows(rows)
-                cells *= n_classes
-                cells += part.codes + n_classes
-                weights = None if part.weights is None else np.tile(part.weights, len(tables))
-                counts += np.bincount(cells.ravel(), weights, len(counts))
-        return term._with(term.margins, counts.reshape(-1, n_classes)[1 + layout.n_own_cells :])
+        layout = term.layout
+        counts = np.zeros((layout.n_cells - layout.n_own_cells, target.n_classes))
+        for rows in blocks(table.n_rows if len(counts) else 0, len(self.columns), 2**21):
+            counts += count_tables(layout, term.read(table.rows(rows)), target.rows(rows))
+        return term._with(term.margins, counts)
 
     def _counts_on(self, other: Self) -> Array:
         """Lay the counts out on another term's levels."""
@@ -200,9 +192,9 @@ class GraphTerm(Term):
         def read(cells: Array, logs: Array) -> Array:
             return logs[cells] if by_node else sum_rows(cells, logs)
 
-        incomplete = bool((codes < 0).any())
+        incomplete, find = bool((codes < 0).any()), layout.cell_finder(codes)
         for number in range(len(self.graphs)):
-            cells = layout.cells(codes, layout.used[number])
+            cells = find(layout.used[number])
             if left_out is None:
                 direct = read(cells, tables.logs)
             else:
@@ -223,12 +215,12 @@ class GraphTerm(Term):
 
     def graph_scores(self, codes: Array, estimate: str, left_out: Array | None = None) -> Array:
         """Return log p(row | class) under each graph: (rows, graphs, classes)."""
-        scores = np.empty((len(codes), len(self.graphs), self.n_classes))
+        scores = np.empty((len(self.graphs), len(codes), self.n_classes))
         for number, (direct, gaps) in enumerate(self._pieces(codes, estimate, left_out, False)):
             for gap, _, logs in gaps:
                 direct[gap.rows] += logs
-            scores[:, number] = direct
-        return scores
+            scores[number] = direct
+        return scores.swapaxes(0, 1)
 
     def total_scores(self, codes: Array, estimate: str, left_out: Array | None = None) -> Array:
         weighted = self.graph_scores(codes, estimate, left_out) + self.log_weights[:, None]
@@ -245,19 +237,15 @@ class GraphTerm(Term):
         return scores
 
     def formula_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array:
-        parts = blocks(
-            table.n_rows, max(len(self.columns), len(self.graphs) * self.n_classes), 2**20
-        )
-        return np.vstack(
-            [
-                self.total_scores(
-                    self.read(table.rows(rows)),
-                    estimate,
-                    None if left_out is None else left_out[rows],
-                )
-                for rows in parts
-            ]
-        )
+        scores = np.empty((table.n_rows, self.n_classes))
+        for outer in blocks(table.n_rows, len(self.columns), 2**20):
+            codes = self.read(table.rows(outer))
+            # Gaps cost Python time in every block; without them, blocks that fit the cache win.
+            size = 2**21 if codes.min() < 0 else 2**18
+            for rows in blocks(len(codes), self.score_width(codes, left_out), size):
+                own = None if left_out is None else left_out[outer][rows]
+                scores[outer][rows] = self.total_scores(codes[rows], estimate, own)
+        return scores
 
     def score_width(self, data: Array, left_out: Array | None) -> int:
         return max(len(self.columns), len(self.graphs)) * self.n_classes

@@ -126,6 +126,9 @@ class Table(ABC):
     def labels(self, column: Column) -> tuple[Array, list[Any]]:
         """Return each row's position among the distinct values (-1 if missing), and the values."""
         cells = self.cells(column)
+        if (small := _small_integers(cells)) is not None:
+            present = np.bincount(small) > 0
+            return (present.cumsum() - 1).take(small), np.flatnonzero(present).tolist()
         try:
             codes, distinct = pd.factorize(cells, size_hint=64)
         except TypeError:
@@ -135,6 +138,14 @@ class Table(ABC):
             ) from None
         values = list(pd.Index(distinct)) if cells.dtype.kind in "mM" else distinct.tolist()
         return codes, [plain_label(value, column) for value in values]
+
+
+def _small_integers(cells: Any) -> Array | None:
+    """Spot codes that can index a table directly, which is quicker than hashing them."""
+    if not isinstance(cells, np.ndarray) or cells.dtype.kind != "i" or len(cells) < 500:
+        return None
+    cells = np.ascontiguousarray(cells, dtype=np.intp)
+    return cells if cells.view(np.uintp).max() < len(cells) else None
 
 
 def plain_label(value: Any, column: Column) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from bayesnb.blocks import blocks, in_threads
+from bayesnb.blocks import blocks, in_threads, serial_blas
 from bayesnb.checks import check_fraction, check_whole, warn
 from bayesnb.decision import Decision, least_risk, read_loss
 from bayesnb.families.base import Share
@@ -153,6 +153,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         predicted = self._normalised(table, lambda scores: scores.argmax(axis=1))
         return float(np.average(predicted == truth, weights=target.weights))
 
+    @serial_blas
     def _for_draws(
         self,
         table: Table,

@@ -89,7 +89,7 @@ class DependenceModel(ClosedFormClassifier):
         counted = GraphTerm.over(
             term.margins, [((),) * len(term.columns)], term.shrinkage
         ).summarise(table, target)
-        rows = Rows(counted.read(table), counted.layout.sizes, target, term.columns)
+        rows = Rows(lambda: counted.read(table), counted.layout.sizes, target, term.columns)
         term = GraphTerm.over(term.margins, self._structure(rows), term.shrinkage)
         return self._refine(term, rest, table, target), rows.sizes
 
