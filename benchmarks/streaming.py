@@ -51,7 +51,7 @@ def measure(*command):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=2.0)
-    parser.add_argument("--draws", default="1000", help="passed to predict")
+    parser.add_argument("--draws", default="20", help="for predict; 1000 takes hours on 2 GB")
     parser.add_argument("--write", help="only write the table, to this path")
     arguments = parser.parse_args()
     if arguments.write:

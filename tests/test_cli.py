@@ -63,8 +63,6 @@ def test_the_estimates_are_the_librarys():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_each_model_agrees_with_python(name, monkeypatch):
-    if MODELS[name].public_name not in bnb.__all__:
-        pytest.skip("this model is not in the library")
     monkeypatch.setattr(files, "BATCH_CHARACTERS", 500)
     run(*fitting(cafes(), "--model", name))
     kind, (X, y) = getattr(bnb, MODELS[name].public_name), split(cafes())
@@ -297,11 +295,10 @@ def test_the_report_is_self_contained_and_keeps_markup_as_text():
     table = teas().assign(**{MARKUP: MARKUP, "ref": [f"<b>{n}" for n in range(30)]})
     table["等级"] = table["等级"].replace("普通", f"</td>{MARKUP}")
     table.loc[29, "等级"] = "once"
-    models = [name for name, choice in MODELS.items() if choice.public_name in bnb.__all__]
-    options = ["--id", "ref", "--report", "page.html", *(f"--model={name}" for name in models)]
+    options = ["--id", "ref", "--report", "page.html", *(f"--model={name}" for name in MODELS)]
     result = run("compare", write(table), "--target", "等级", *options)
     assert "Left out: 'once'" in result.stderr
-    assert set(output(result)["model"]) == set(models)
+    assert set(output(result)["model"]) == set(MODELS)
     page = Page("page.html")
     assert not page.tags & {"script", "img", "link", "b"}
     assert not page.attributes & {"src", "href"}

@@ -180,6 +180,12 @@ def test_a_tokenizer_is_passed_again(path):
         bnb.load(path, tokenizer=list)
 
 
+def test_a_stack_keeps_the_tokenizer_in_every_member(path):
+    X, y = training_rows()
+    model = bnb.AutoBayes({"note": bnb.Text(tokenizer=list)}).fit(X, y)
+    assert_identical(model, reopened(model, path, tokenizer=list), X)
+
+
 def test_notes_last_through_learning_but_not_through_a_new_fit(path, saved):
     attach_notes(saved, {"target": "kind"})
     loaded = reopened(reopened(saved, path).partial_fit(*mixed(seed=1)), path)

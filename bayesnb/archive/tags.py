@@ -13,6 +13,8 @@ PATHS = {
     "tan": "bayesnb.models.semi_naive.TAN",
     "kdb": "bayesnb.models.semi_naive.KDB",
     "bayes-net": "bayesnb.models.network.BayesNet",
+    "calibrated": "bayesnb.calibration.calibrated.Calibrated",
+    "auto-bayes": "bayesnb.calibration.auto.AutoBayes",
     # Priors
     "beta": "bayesnb.priors.Beta",
     "dirichlet": "bayesnb.priors.Dirichlet",
@@ -45,5 +47,15 @@ PATHS = {
     "state": "bayesnb.models.state.State",
     "student-t-term": "bayesnb.families.student_t.StudentTTerm",
     "text-term": "bayesnb.families.text.TextTerm",
+    # What calibration learned
+    "calibration": "bayesnb.calibration.base.Calibration",
+    "forest": "bayesnb.calibration.forest.Forest",
+    "gaussian-process": "bayesnb.calibration.process.GaussianProcess",
+    "member": "bayesnb.calibration.members.Member",
+    "point-encoder": "bayesnb.calibration.points.Encoder",
+    "point-scores": "bayesnb.calibration.points.PointScores",
+    "pool": "bayesnb.calibration.pooling.Pool",
+    "stack": "bayesnb.calibration.members.Stack",
+    "term-scores": "bayesnb.calibration.sources.TermScores",
 }
 TAGS = {path: tag for tag, path in PATHS.items()}
