@@ -43,7 +43,16 @@ def read_loss(loss: Any, classes: Array) -> tuple[Array, Array]:
         loss = pd.DataFrame(loss)
     actions = np.asarray(loss.columns) if hasattr(loss, "columns") else None
     if isinstance(loss, pd.DataFrame):
-        loss = _rows_by_class(loss, classes)
+        rows = find_labels(np.asarray(loss.index), classes)
+        if (rows >= 0).all() and loss.index.is_unique:
+            loss = loss.iloc[rows]
+        elif not loss.index.equals(pd.RangeIndex(len(loss))):
+            raise ValueError(
+                f"The rows of loss must be the classes {listed(classes)}, once each; "
+                f"got {listed(loss.index)}."
+            )
+        elif isinstance(loss.columns, pd.RangeIndex):  # With no labels at all, it is an array.
+            actions = None
     try:
         values = np.asarray(loss, dtype=float)
     except (TypeError, ValueError) as error:
@@ -62,18 +71,6 @@ def read_loss(loss: Any, classes: Array) -> tuple[Array, Array]:
             f"{values[row, column]}, but it must be finite."
         )
     return values, actions
-
-
-def _rows_by_class(loss: pd.DataFrame, classes: Array) -> pd.DataFrame:
-    rows = find_labels(np.asarray(loss.index), classes)
-    if (rows >= 0).all() and loss.index.is_unique:
-        return loss.iloc[rows]
-    if isinstance(loss.index, pd.RangeIndex) and (rows < 0).all():
-        return loss
-    raise ValueError(
-        f"The rows of loss must be the classes {listed(classes)}, once each; "
-        f"got {listed(loss.index)}."
-    )
 
 
 def _default_actions(classes: Array, count: int) -> Array:

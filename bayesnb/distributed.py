@@ -1,6 +1,7 @@
 """Fit and predict on Dask collections. Needs the `dask` extra."""
 
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -66,6 +67,7 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
     table = first_table(rows, model.features)
     blank = model._settle(model._blank(table), *labelled_rows(table, row_labels, row_weights))
 
+    blank = replace(blank, classes=blank.classes.named_like(y))
     shared = dask.delayed(_Opaque(blank))
     states = [dask.delayed(_summarise)(shared, *part) for part in parts]
     while len(states) > 1:
@@ -133,7 +135,11 @@ def _sample(X: Any, y: Any, weights: Any, share: float) -> tuple[Any, Array, Arr
 def _stack(parts: tuple[Any, ...]) -> Any:
     if sparse.issparse(parts[0]):
         return sparse.vstack(parts)
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.concat(parts)
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    # Joining categoricals that differ in their categories would make them plain numbers.
+    categorical = parts[0].select_dtypes("category")
+    return pd.concat(parts).astype(dict.fromkeys(categorical.columns, "category"))
 
 
 def _summarise(blank: _Opaque, X: Any, y: Any, weights: Any) -> _Opaque | None:

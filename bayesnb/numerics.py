@@ -27,7 +27,7 @@ def log_rising(start: Any, steps: Any) -> Array:
     """Return log Γ(start + steps) − log Γ(start), without cancellation at a large start."""
     start, steps = np.broadcast_arrays(np.asarray(start, float), np.asarray(steps, float))
     result = np.array(log(start))
-    exact = (steps != 1) & (start < 1000)
+    exact = (steps != 1) & (steps != 0) & (start < 1000)
     result[exact] = gammaln(start[exact] + steps[exact]) - gammaln(start[exact])
     stirling = (steps != 1) & (start >= 1000)
     a, x = start[stirling], steps[stirling]

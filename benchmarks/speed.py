@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -141,6 +141,20 @@ def scaling_of(model, X, y):
     return *memory, *(f"{ratio:.1f}×" for ratio in (fits[1] / fits[0], whole / short, loo / whole))
 
 
+def leave_one_out():
+    """Below the kernels' size, where both calls are NumPy."""
+    heading("5,000 rows", "loo ÷ predict")
+    for name, family, (X, y) in [
+        ("floats", None, floats()),
+        ("integers", bnb.Categorical(), integers()),
+        ("counts", bnb.Poisson(), integers()),
+        ("sparse", None, documents()),
+    ]:
+        model, rows = bnb.NaiveBayes(family).fit(X[:5000], y[:5000]), (X[:5000], y[:5000])
+        times = best_times(partial(model.predict_proba, rows[0]), partial(model.loo_proba, *rows))
+        line(name, f"{times[1] / times[0]:.1f}×")
+
+
 def uncertainty():
     X, y = floats()
     model, results = bnb.NaiveBayes().fit(X, y), []
@@ -177,7 +191,7 @@ def cold():
 
 
 if __name__ == "__main__":
-    parts = [arrays, frames, scaling, uncertainty, cold]
+    parts = [arrays, frames, scaling, leave_one_out, uncertainty, cold]
     for part in parts:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -159,10 +159,13 @@ def test_intervals_narrow_as_rows_come():
     assert (many.upper - many.lower).mean() < (few.upper - few.lower).mean() / 4
 
 
-def test_a_fixed_class_prior_is_kept():
-    X, y = blobs(400)
-    model = bnb.Calibrated(bnb.NaiveBayes(class_prior=[0.9, 0.1])).fit(X, y)
+@pytest.mark.parametrize("prior", [[0.9, 0.1], bnb.Dirichlet([9e6, 1e6])], ids=["fixed", "firm"])
+def test_the_class_prior_is_kept_and_sets_still_cover(prior):
+    (X, y), (queries, truth) = blobs(1000), blobs(4000, 1)
+    model = bnb.Calibrated(bnb.NaiveBayes(class_prior=prior)).fit(X, y)
     close(model.predict_proba([[np.nan] * 3]), [[0.9, 0.1]], 0.03)
+    held = model.predict_set(queries, per_class=True)[range(4000), truth]
+    close(pd.Series(held).groupby(truth).mean(), 0.9, 0.025)
 
 
 @pytest.mark.parametrize("model", BOTH, ids=repr)

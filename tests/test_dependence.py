@@ -228,6 +228,17 @@ def test_cuts():
     assert model.predict([[-5], [1.01], [2.01]]).tolist() == [0, 1, 2]
 
 
+def test_a_stream_that_starts_with_one_value_is_warned_of():
+    with pytest.warns(UserWarning, match="fixed 0 at one bin"):
+        bnb.AODE().partial_fit([[2.5]], [0]).partial_fit([[7.5]], [1])
+
+
+def test_a_query_takes_a_row_and_the_labels_of_bins():
+    model = bnb.BayesNet([("sex", "body_mass_g")]).fit(*bnb.datasets.load_penguins())
+    by_label = model.query("sex", {"body_mass_g": model.query("body_mass_g").index[0]})
+    close(by_label, model.query("sex", pd.Series({"body_mass_g": 100})))
+
+
 def test_a_late_column_waits_for_its_cuts():
     model = bnb.TAN(features=bnb.Binned()).fit([[1, 1, np.nan], [2, 2, np.nan]], [0, 1])
     model.partial_fit([[1, 1, 10], [2, 2, 20]], [0, 1])

@@ -1,6 +1,7 @@
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from dask.distributed import Client, LocalCluster
 from support import FEATURES, close, mixed
@@ -46,3 +47,11 @@ def test_arrays_with_weights_and_uneven_chunks():
 def test_no_rows():
     with pytest.raises(ValueError, match="no rows"):
         bnb.distributed.fit(bnb.NaiveBayes(), da.zeros((0, 2)), da.zeros(0))
+
+
+def test_categories_and_the_name_of_y_survive_partitioning():
+    frame = pd.DataFrame({"code": np.arange(60) // 10, "label": np.arange(60) % 2})
+    frame = dd.from_pandas(frame, npartitions=3).astype({"code": "category"})
+    model = bnb.distributed.fit(bnb.BayesNet(), frame[["code"]], frame["label"])
+    assert model.families_ == {"code": bnb.Categorical()}
+    close(model.query("label"), 0.5)

@@ -51,6 +51,7 @@ def test_pandas_polars_and_arrays_agree():
         ([1, "a", 2.5] * 10, bnb.Categorical()),
         ([f"the parcel took {i} days" for i in range(ROWS)], bnb.Text()),
         ([f"快递走了{i}天才送到" for i in range(ROWS)], bnb.Text()),
+        ([f"{a}不{b}吃" for a in "菜面饭汤鱼肉" for b in "好难想能爱"], bnb.Text()),
         ([["a", "b"], ["c"]] * 15, bnb.Text()),
         ([None] * ROWS, None),
     ],
@@ -64,10 +65,13 @@ def test_inferred_family(values, family):
     ("name", "values"),
     [
         ("customer_id", list(range(ROWS))),
+        ("CUSTOMERID", [0, *range(ROWS - 1)]),
+        ("zoned", ["2024-01-05 10:00:00 UTC", "", "2024-01-06 10:00:00 +0000"] * 10),
         ("code", [f"A{i:04}" for i in range(ROWS)]),
         ("day", [datetime.date(2024, 1, 1 + i % 5) for i in range(ROWS)]),
         ("moment", [datetime.datetime(2024, 1, 1, i % 5) for i in range(ROWS)]),
         ("typed", ["2024-01-05", "2024-02-11"] * 15),
+        ("spelled", ["31 Jan 2024", "March 5, 2024", "01-Feb-24 9:30 am"] * 10),
     ],
 )
 def test_ids_and_dates_are_dropped(frame, name, values):
@@ -80,6 +84,27 @@ def test_ids_and_dates_are_dropped(frame, name, values):
 def test_stray_text_among_numbers_is_named():
     with pytest.warns(UserWarning, match="'12 kg'"):
         bnb.NaiveBayes().fit(pd.DataFrame({"mass": [*range(ROWS - 1), "12 kg"]}), Y)
+
+
+def test_numbers_held_as_text_are_named():
+    with pytest.warns(UserWarning, match="numbers as text"):
+        bnb.NaiveBayes().fit(pd.DataFrame({"mass": [f"{i // 2}.5" for i in range(ROWS)]}), Y)
+
+
+def test_a_lone_token_stays_a_token():
+    model = bnb.NaiveBayes().fit(pd.DataFrame({"t": [["Hi", "x"], ["Bye"], ["Hi"]]}), [0, 1, 0])
+    close(model.predict_proba([["Hi"]]), [[0.75, 0.25]])
+
+
+def test_merge_matches_class_priors_and_columns_by_label():
+    X, y = mixed()
+    X, shares = X[["a", "b", "c"]], pd.Series({"x": 0.7, "y": 0.2, "z": 0.1})
+    first = bnb.NaiveBayes(bnb.Multinomial(), class_prior=shares).fit(X, y)
+    second = bnb.NaiveBayes(bnb.Multinomial(), class_prior=shares[::-1]).fit(X[["c", "a", "b"]], y)
+    merged = first.merge(second)
+    with pytest.raises(ValueError, match="class_prior"):
+        first.merge(second.set_params(class_prior=shares.set_axis(list("zyx"))).fit(X, y))
+    close(merged.predict_proba(X), first.partial_fit(X, y).predict_proba(X))
 
 
 def test_the_first_value_settles_a_family():
@@ -101,6 +126,12 @@ def test_labels_keep_their_type(labels):
     predicted = model.predict([[2.0], [9.0]]).tolist()
     assert [(type(p), p) for p in predicted] == [(type(label), label) for label in labels]
     assert model.score([[2.0], [9.0]], labels) == 1
+
+
+@pytest.mark.parametrize("dtype", ["U5", object, np.int8, np.float32])
+def test_labels_keep_their_dtype(dtype):
+    y = np.array(["1", "2"]).astype(dtype)
+    assert bnb.NaiveBayes().fit([[2.0], [9.0]], y).classes_.dtype == y.dtype
 
 
 def test_categories_are_labels_of_any_size():
@@ -131,11 +162,14 @@ def test_sparse_input_is_left_as_it_was_and_duplicates_add():
     assert pickle.dumps((X.data, X.indices)) == before
 
 
-def test_sparse_bernoulli_equals_dense():
-    X = np.random.default_rng(0).choice([0, 0, 1, np.nan], (ROWS, 5))
-    model = bnb.NaiveBayes(bnb.Bernoulli()).fit(sparse.csr_array(X), Y)
-    expected = bnb.NaiveBayes(bnb.Categorical()).fit(X, Y).predict_proba(X)
-    close(model.predict_proba(sparse.csr_array(X)), expected)
+@pytest.mark.filterwarnings("ignore:.*impossible in every class")
+@pytest.mark.parametrize("estimate", ["bayes", "mle"])
+def test_sparse_bernoulli_equals_dense(estimate):
+    X = np.random.default_rng(0).choice([0, 0, 0, 0, 0, 1, np.nan], (ROWS, 9))
+    model = bnb.NaiveBayes(bnb.Bernoulli(), estimate=estimate).fit(sparse.csr_array(X), Y)
+    dense = bnb.NaiveBayes(bnb.Categorical(categories=[0, 1]), estimate=estimate).fit(X, Y)
+    close(model.predict_proba(sparse.csr_array(X)), dense.predict_proba(X))
+    close(model.loo_proba(sparse.csr_array(X), Y), dense.loo_proba(X, Y))
 
 
 @pytest.mark.parametrize("call", ["fit", "partial_fit", "forget"])
@@ -184,6 +218,8 @@ def test_bad_input_is_named_and_changes_nothing(call, spoil, message):
         (lambda: fit(features=bnb.Categorical(categories=["r"])), "'colour' holds 'g'"),
         (lambda: fit(estimate="map-constrained", smoothing=0.5), "no constrained mode"),
         (lambda: fit(weights=[1, -3]), "-3.0 at row 1"),
+        (lambda: fit().predict("red"), "list of texts"),
+        (lambda: bnb.NaiveBayes().fit({"e": [[0.1, 0.2], [0.3, 0.4]]}, [0, 1]), "'e' holds"),
         (lambda: fit().predict({"colour": ["r"], "age": [1]}), "unknown column.*'age'"),
         (lambda: fit().forget([["g"]], [0]), "'g' in column 'colour'.*negative"),
         (lambda: fit().forget([["r"]], [5]), "5, a class"),

@@ -67,6 +67,11 @@ def test_an_extra_action_takes_the_doubtful_rows():
     assert model.decide(column(0, 2.5), [[0, 1, 0.3], [1, 0, 0.3]]).action.tolist() == ["a", 2]
 
 
+def test_an_unlabelled_frame_is_an_array():
+    model = bnb.NaiveBayes().fit(D, [1, 1, 2, 2])
+    assert model.decide(D, pd.DataFrame(1 - np.eye(2))).action.tolist() == [1, 1, 2, 2]
+
+
 def test_demo_fits_one_screen():
     output = CliRunner().invoke(main, ["demo"], catch_exceptions=False).output
     assert all(word in output for word in ("MLE", "MAP", "Bayes", "log loss", "interval"))

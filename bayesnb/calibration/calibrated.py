@@ -75,9 +75,11 @@ class Calibrated(CalibratedClassifier):
         else:
             evidence = source.evidence(table.rows(rows), truth)
         member, left_out = Member.of_terms(type(model).__name__, source, evidence, truth)
-        if state.classes.fixed:
-            member = replace(member, base=state.log_prior("bayes"))
-        return Calibration.of(state, member, left_out, truth)
+        # The weights were fitted under the rows' own class shares; the model's prior takes over.
+        prior = state.log_prior("bayes")
+        return Calibration.of(
+            state, replace(member, base=prior), left_out + prior - member.base, truth
+        )
 
     def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
         member = self._calibration.member

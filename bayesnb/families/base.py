@@ -144,7 +144,11 @@ class Term(ABC):
     def select(self, columns: Columns) -> Self:
         """Keep only some columns."""
         if tuple(columns) != tuple(self.columns):
-            raise ValueError(f"Column {shown(columns[0])} is grouped differently in the models.")
+            raise ValueError(
+                f"Cannot merge: column {shown(columns[0])} is in a graph or group that the other "
+                "model has in another order, or with other columns. Fit both on the same columns, "
+                "in the same order, with a value in each."
+            )
         return self
 
     def by_column(self) -> Iterator[tuple[Column, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesnb.blocks import blocks
-from bayesnb.families.base import Family, Smoothing, subtract_counts
+from bayesnb.families.base import Family, Smoothing, own_class, replace_own, subtract_counts
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.inputs.levels import MISSING, Levels
 from bayesnb.inputs.table import Column, Columns, Table, bad_value, refuse_where
@@ -78,12 +78,26 @@ class BernoulliTerm(CategoricalTerm):
         return replace(self, counts=counts.reshape(-1, target.n_classes))
 
     def scores(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
-        logs = self.cached(self._log_table, estimate)[:-2]
-        if not table.is_sparse or left_out is not None or np.isinf(logs).any():
+        if not table.is_sparse:
             return super().scores(table, estimate, left_out)
         ones, gaps = self._ones_and_gaps(table)
-        of_zero, of_one = logs[::2], logs[1::2]
-        return of_zero.sum(axis=0) + ones @ (of_one - of_zero) - gaps @ of_zero
+
+        def linear(values: Array) -> Array:
+            of_zero, of_one = values[:-2:2], values[1:-2:2]
+            return of_zero.sum(axis=0) + ones @ (of_one - of_zero) - gaps @ of_zero
+
+        def total(logs: Array) -> Array:
+            """Add up a table, counting apart the entries that would not cancel."""
+            result = linear(np.where(np.isfinite(logs), logs, 0.0))
+            for value, where in [(-np.inf, np.isinf(logs)), (np.nan, np.isnan(logs))]:
+                if where[:-2].any():
+                    result[linear(where * 1.0) > 0] = value
+            return result
+
+        if left_out is None:
+            return total(self.cached(self._log_table, estimate))
+        other, own = map(total, self.cached(self._left_out_tables, estimate))
+        return replace_own(other, left_out, own_class(own, left_out))
 
     def _window(self) -> None:
         """Decline the shortcut, which would take a 2 for an unseen level and not an error."""

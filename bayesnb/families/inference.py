@@ -12,7 +12,7 @@ from bayesnb.families.base import Family
 from bayesnb.families.categorical import Categorical
 from bayesnb.families.text import Text
 from bayesnb.inputs.convert import TOKEN_LISTS
-from bayesnb.inputs.table import Column, Columns, Table, is_number
+from bayesnb.inputs.table import Column, Columns, Table, bad_value, is_number
 from bayesnb.inputs.tokens import UNSPACED_CHARACTER
 
 SAMPLE = 2000
@@ -20,10 +20,14 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 _DATES = {"date", "datetime", "datetime64", "time", "period", "timedelta", "timedelta64"}
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_])|^(index|row|no\.?|unnamed: 0)$)|[a-z](Id|ID)$|编号|序号"
+    r"|(?i:(account|client|customer|employee|item|order|patient|product|record|row|user)id$)"
 )
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DATE = re.compile(
-    r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
-    r"([ T]\d\d?:\d\d\S*( ?[AP]M)?)?"
+    r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
+    r"([ T]\d\d?:\d\d\S*( ?[AP]M)?( [A-Z]{3,4}| [-+][\d:]{4,5})?)?",
+    re.IGNORECASE,
 )
 
 
@@ -77,6 +81,8 @@ def _infer(table: Table, column: Column, for_numbers: Family) -> Any:
     if kind == "string":
         return _infer_strings(sample, column, table.documents)
     if isinstance(sample[0], TOKEN_LISTS) and (table.documents or not isinstance(sample[0], tuple)):
+        if any(isinstance(token, float | np.floating) for token in sample[0]):
+            raise bad_value(column, sample[0], "each number needs a column of its own")
         return Text()
     _warn_of_stray_text(sample, column)
     return _CATEGORICAL
@@ -85,7 +91,9 @@ def _infer(table: Table, column: Column, for_numbers: Family) -> Any:
 def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
     if _named_like_id(column):
         codes, values = table.labels(column)
-        if len(values) == (codes >= 0).sum() > 2 and all(isinstance(v, int) for v in values):
+        if len(values) > max(2, 0.95 * (codes >= 0).sum()) and all(
+            isinstance(v, int) for v in values
+        ):
             return _AN_ID
     zeros = ones = False
     for rows in blocks(table.n_rows):
@@ -101,7 +109,8 @@ def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
 def _infer_strings(sample: Any, column: Column, documents: bool) -> Any:
     distinct = list(dict.fromkeys(sample))
     variety = len(distinct) / len(sample)
-    if all(_DATE.fullmatch(text) for text in distinct):
+    filled = [text.strip() for text in distinct if text.strip()]
+    if filled and all(map(_DATE.fullmatch, filled)):
         return _A_DATE
     words = np.mean([_count_words(text) for text in distinct])
     all_differ = variety > 0.95 and len(sample) >= 20
@@ -114,16 +123,16 @@ def _infer_strings(sample: Any, column: Column, documents: bool) -> Any:
 
 
 def _count_words(text: str) -> float:
-    """Take a word of an unspaced script to be a character and a half long."""
+    """Take a word of an unspaced script to be a little over a character long."""
     rest, characters = UNSPACED_CHARACTER.subn(" ", text)
-    return len(re.findall(r"\S*\w\S*", rest[:2000])) + characters / 1.5
+    return len(re.findall(r"\S*\w\S*", rest[:2000])) + characters / 1.15
 
 
 def _words_of_a_text(distinct: int, variety: float, likely: bool) -> float:
     """The less a column repeats itself, the fewer words a cell needs to be text and not a label."""
     if likely:
         return 1.5
-    return 3 if variety > 0.5 or distinct > 100 else 6
+    return 3 if variety > 0.5 or distinct > 25 else 6
 
 
 def _warn_of_stray_text(values: Any, column: Column) -> None:
@@ -133,4 +142,9 @@ def _warn_of_stray_text(values: Any, column: Column) -> None:
         warn(
             f"Column {shown(column)} is mostly numbers, but holds {shown(stray[0])}, so it is not "
             "read as numbers. Mend such cells, or name its family in features."
+        )
+    elif not stray and len(distinct) >= 15 and any("." in str(value) for value in distinct):
+        warn(
+            f"Column {shown(column)} holds numbers as text, such as {shown(distinct[0])}, so it is "
+            "not read as numbers. Convert it, or name its family in features."
         )

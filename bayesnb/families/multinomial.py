@@ -19,12 +19,14 @@ from bayesnb.families.base import (
     Share,
     Smoothing,
     is_own,
+    replace_own,
     subtract_counts,
     where_chosen,
 )
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.dirichlet_tables import cleared, proportions, pseudo_counts
 from bayesnb.families.lookup import distinct_entries, draw_sums
+from bayesnb.inputs.levels import Levels
 from bayesnb.inputs.table import Column, Columns, Table, bad_value
 from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, log, log_gamma_draws, log_rising
@@ -99,6 +101,12 @@ class MultinomialTerm(CountedTerm):
     def minus(self, other: Self) -> Self:
         return replace(self, counts=subtract_counts(self.counts, other.counts, self.cell_name))
 
+    def select(self, columns: Columns) -> Self:
+        if set(columns) != set(self.columns) or self.words_can_go:
+            return super().select(columns)
+        positions = Levels(tuple(self.columns)).find(columns)
+        return replace(self, columns=tuple(columns), counts=self.counts[positions])
+
     def read_width(self, table: Table) -> int:
         return table.width
 
@@ -128,6 +136,11 @@ class MultinomialTerm(CountedTerm):
     ) -> Array:
         if left_out is None:
             return self._document_scores(data, estimate)[:, None]
+        if estimate in ("bayes", "map") and not self.words_can_go:
+            scores = self._document_scores(data, estimate)
+            return replace_own(scores, left_out, self._own_scores(data, estimate, left_out))[
+                :, None
+            ]
         of_words, of_length = self._word_scores(data, estimate, left_out)
         return (_row_sums(data, of_words) + of_length)[:, None]
 
@@ -155,8 +168,19 @@ class MultinomialTerm(CountedTerm):
             - log_rising(tables.totals + tables.prior_totals, data.sum(axis=1)[:, None])
         )
 
+    def _own_scores(self, data: sparse.csr_array, estimate: str, left_out: Array) -> Array:
+        """Score each document, taken out, in its own class: the only one that changes."""
+        cell, x = (data.indices, np.repeat(left_out, np.diff(data.indptr))), data.data
+        prior = np.broadcast_to(self.tables.prior, self.counts.shape)[cell]
+        shapes, lengths = cleared(self.counts[cell] - x) + prior, data.sum(axis=1)
+        totals = (self.tables.totals + self.tables.prior_totals)[0, left_out] - lengths
+        if estimate == "bayes":
+            return _row_sums(data, log_rising(shapes, x)) - log_rising(totals, lengths)
+        return _row_sums(data, x * log(shapes)) - lengths * log(totals)
+
     def score_width(self, data: sparse.csr_array, left_out: Array | None) -> int:
-        return self.n_classes if left_out is None else super().score_width(data, left_out)
+        by_word = left_out is not None and self.words_can_go
+        return super().score_width(data, left_out) if by_word else 4 * self.n_classes
 
     def _rising_table(self) -> word_tables.RisingTable:
         return word_tables.RisingTable(self.tables)

@@ -42,6 +42,8 @@ def _wrap(X: Any, text_only: bool, token_rows: bool) -> Table:
         return SparseTable(X)
     if isinstance(X, list | tuple):
         return _from_rows(X, text_only, token_rows)
+    if isinstance(X, str):
+        raise TypeError(f"X is the one string {shown(X)}. Pass a list of texts, or a table.")
     if isinstance(X, Mapping):
         X = pd.DataFrame(X, index=[0] if all(map(pd.api.types.is_scalar, X.values())) else None)
     if isinstance(X, pd.DataFrame):

@@ -15,8 +15,8 @@ class Schema:
     token_rows: bool = False
     dropped: dict[Column, str] = field(default_factory=dict)
 
-    def match(self, table: Table, model: str) -> Table:
-        """Match frames by name, and anything else by position."""
+    def match(self, table: Table, model: str, one_text: bool = False) -> Table:
+        """Match frames by name, and the rest by position. `one_text` admits bare texts."""
         if table.columns == self.columns:
             return table
         if table.named and self.named:
@@ -31,7 +31,7 @@ class Schema:
         if len(table.columns) == len(self.columns):
             return table.renamed(self.columns)
         used = tuple(column for column in self.columns if column not in self.dropped)
-        if table.documents and len(used) == 1:
+        if table.documents and one_text and len(used) == 1:
             return table.renamed(used)
         raise ValueError(
             f"X has {len(table.columns)} features, but {model} is expecting "

@@ -64,8 +64,8 @@ def find_labels(labels: Array, wanted: Any) -> Array:
 def join_labels(first: Array, second: Array) -> Array:
     """Return the sorted union of two arrays of labels, in their own type if they share one."""
     kinds = {first.dtype.kind, second.dtype.kind}
-    if not len(first):
-        first = second
+    if not len(first) or not len(second):
+        first = second = first if len(first) else second
     elif len(kinds) > 1 and not kinds <= set("iuf"):
         first, second = first.astype(object), second.astype(object)
     new = second[find_labels(first, second) < 0]

@@ -46,6 +46,11 @@ class Classes:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def named_like(self, y: Any) -> Self:
+        """Take the name of a Series. An array's `name`, in Dask, is only a key."""
+        name = None if hasattr(y, "chunks") else getattr(y, "name", None)
+        return replace(self, name=name) if isinstance(name, str) and name else self
+
     def declaring(self, labels: Any) -> Self:
         labels = as_labels(labels)
         declared = read_target(labels, None, len(labels))[0].labels

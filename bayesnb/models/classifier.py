@@ -86,11 +86,10 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
 
     def _table(self, X: Any) -> Table:
         state = self._state
-        text_only = len(state.schema.columns) == 1 and any(
-            isinstance(term, TextTerm) for term in state.terms
-        )
+        one_text = len(state.terms) == 1 and isinstance(state.terms[0], TextTerm)
+        text_only = one_text and len(state.schema.columns) == 1
         table = as_table(X, text_only=text_only, token_rows=state.schema.token_rows)
-        return state.schema.match(table, type(self).__name__)
+        return state.schema.match(table, type(self).__name__, one_text)
 
     def _prior_scores(self) -> Array:
         return self._state.log_prior("bayes")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.checks import check_positive, listed, shown, unknown, warn
-from bayesnb.families.binned import Binned
+from bayesnb.families.binned import Binned, Bins
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.graphs.information import MOST_LEVELS, Rows
 from bayesnb.graphs.layout import Graph
@@ -142,14 +142,19 @@ class DependenceModel(ClosedFormClassifier):
         for column in given:
             if column not in columns:
                 raise unknown("column", column, columns)
+        # A bin may be given by the label that `query` and `posterior` show for it.
+        given = dict(given.items())
+        for term in self._graph_terms():
+            for column, levels in zip(term.columns, term.levels, strict=True):
+                if isinstance(levels, Bins) and given.get(column) in levels.values:
+                    given[column] = levels.decode(levels.find([given[column]]))[0]
         cells = np.fromiter(map(given.get, columns), dtype=object)
         return as_table(cells[None]).renamed(columns)
 
     def _codes(self, term: GraphTerm, given: Mapping[Column, Any]) -> Array:
         """Encode one row. What is not given is summed out, even where missing is a level."""
-        return np.where(
-            [column in given for column in term.columns], term.read(self._row(given)), -1
-        )
+        codes = term.read(self._row(given))
+        return np.where([column in given for column in term.columns], codes, -1)
 
 
 class OneGraphModel(DependenceModel):

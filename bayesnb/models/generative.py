@@ -7,8 +7,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from bayesnb.checks import check_choice, check_fraction, check_positive, listed, shown, unknown
+from bayesnb.checks import (
+    check_choice,
+    check_fraction,
+    check_positive,
+    listed,
+    shown,
+    unknown,
+    warn,
+)
 from bayesnb.families.base import ESTIMATES, Family, ParametricTerm, Share, Smoothing
+from bayesnb.families.binned import BinnedTerm
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.inputs.convert import TOKEN_LISTS
 from bayesnb.inputs.schema import Schema
@@ -38,7 +47,8 @@ class GenerativeClassifier(Classifier):
 
     def _blank(self, table: Table) -> State:
         """Return the state before any row."""
-        token_rows = table.documents and any(isinstance(c, TOKEN_LISTS) for c in table.data[:9, 0])
+        first = table.cells(table.columns[0])[:9] if len(table.columns) == 1 else ()
+        token_rows = any(isinstance(cell, TOKEN_LISTS) for cell in first)
         classes = Classes.start(self.class_prior)
         if classes.prior_labels is not None:
             classes = classes.declaring(classes.prior_labels)
@@ -106,8 +116,7 @@ class ClosedFormClassifier(GenerativeClassifier):
         table, target = labelled_rows(table, y, sample_weight)
         if classes is not None:
             state = replace(state, classes=state.classes.declaring(classes))
-        if isinstance(name := getattr(y, "name", None), str) and name:
-            state = replace(state, classes=replace(state.classes, name=name))
+        state = replace(state, classes=state.classes.named_like(y))
         state = self._settle(state, table, target)
         batch = state.summarise(table, target)
         return self._adopt(state.plus(batch) if len(state.classes) else batch)
@@ -131,6 +140,7 @@ class ClosedFormClassifier(GenerativeClassifier):
         `classes` declares classes, which then keep their prior probability while they have no rows.
         """
         if self.__sklearn_is_fitted__():
+            _warn_of_single_bins(self._state)
             return self._learn(self._state, self._table(X), y, classes, sample_weight)
         table = first_table(X, self.features)
         return self._learn(self._blank(table), table, y, classes, sample_weight)
@@ -150,7 +160,8 @@ class ClosedFormClassifier(GenerativeClassifier):
             raise TypeError(f"Cannot merge a {type(self).__name__} with {shown(other)}.")
         theirs = other.get_params()
         for name, value in self.get_params().items():
-            if name != "features" and not _same(value, theirs[name]):
+            # What these two settle is compared by the states, where equal things look equal.
+            if name not in ("features", "class_prior") and not np.array_equal(value, theirs[name]):
                 raise ValueError(
                     f"Cannot merge: {name} is {shown(value)} in one model and "
                     f"{shown(theirs[name])} in the other."
@@ -163,6 +174,9 @@ class ClosedFormClassifier(GenerativeClassifier):
 
         This is exact, and subtracts statistics in place of refitting. Whatever was derived from
         all rows (a default prior, a learned smoothing, cuts, a graph) is held fixed.
+
+        One copy of each row is taken out, so the rows must have been learned with a weight of 1 or
+        more. Other rows are refused where the statistics show it, which is not always.
         """
         table, target = labelled_rows(self._table(X), y, None)
         own = target.among(self.classes_).codes
@@ -185,7 +199,7 @@ class ClosedFormClassifier(GenerativeClassifier):
 
     def _term_of(self, column: Column) -> tuple[ParametricTerm, Column]:
         """Find the term that holds a column or group of columns, and its name there."""
-        for term in (part for whole in self._state.terms for part in whole.parts()):
+        for term in self._state.parts():
             if column in term.names:
                 return term, column
             if term.family._joint and (column == tuple(term.columns) or column in term.columns):
@@ -215,7 +229,13 @@ class ClosedFormClassifier(GenerativeClassifier):
         return summarise(self._state, self.estimate, check_fraction("ci_prob", ci_prob))
 
 
-def _same(first: Any, second: Any) -> bool:
-    if isinstance(first, Prior) or isinstance(second, Prior):
-        return first == second
-    return np.array_equal(first, second)
+def _warn_of_single_bins(state: State) -> None:
+    for term in state.parts():
+        if isinstance(term, BinnedTerm) and term.family.cuts is None and 1 in term.sizes:
+            single = [
+                column for column, size in zip(term.columns, term.sizes, strict=True) if size == 1
+            ]
+            warn(
+                f"The first batch fixed {listed(single)} at one bin, which carries no evidence. "
+                "Start with more rows, or give Binned(cuts)."
+            )

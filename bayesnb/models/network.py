@@ -1,6 +1,6 @@
 """A Bayesian network classifier, which also answers questions about any of its nodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -57,6 +57,8 @@ class BayesNet(OneGraphModel):
 
     def _given_parents(self) -> dict[Column, list[Column]]:
         parents: dict[Column, list[Column]] = {}
+        if isinstance(self.edges, Iterator):
+            raise TypeError("edges must be a list of pairs; an iterator can be read only once.")
         for edge in () if self.edges is None else self.edges:
             if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
                 raise ValueError(f"An edge must be a (parent, child) pair; got {shown(edge)}.")
@@ -89,7 +91,7 @@ class BayesNet(OneGraphModel):
         Series
             Probabilities, indexed by the node's levels or bins.
         """
-        state, given = self._state, dict(given or {})
+        state, given = self._state, dict(() if given is None else given.items())
         class_names = {"class", state.classes.name} - {None, *state.schema.columns}
         if column in given or (column in class_names and class_names & given.keys()):
             raise ValueError(f"{shown(column)} is both asked for and given.")

@@ -21,7 +21,7 @@ MOST_DRAWN_NUMBERS = 2.5e8
 def named_terms(state: State) -> dict[str, ParametricTerm]:
     """Name each term by its family. Column names go in coordinates, where any text is allowed."""
     named, times = {}, Counter[str]()
-    for term in (part for whole in state.terms for part in whole.parts()):
+    for term in state.parts():
         name = type(term.family).__name__.lower()
         times[name] += 1
         named[name if times[name] == 1 else f"{name}{times[name]}"] = term

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesnb.blocks import blocks
 from bayesnb.checks import check_choice, listed, shown
-from bayesnb.families.base import ESTIMATES, Share, Term
+from bayesnb.families.base import ESTIMATES, ParametricTerm, Share, Term
 from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target, find_labels, join_labels
@@ -36,6 +36,10 @@ class State:
         known = {column for term in self.terms for column in term.columns} | {*self.schema.dropped}
         return tuple(column for column in self.schema.columns if column not in known)
 
+    def parts(self) -> list[ParametricTerm]:
+        """List the terms with any graph taken apart into its columns."""
+        return [part for term in self.terms for part in term.parts()]
+
     def families(self) -> dict[Column, Any]:
         """Map each column to its family, "drop", or None while it has had no value."""
         settled = {column: family for term in self.terms for column, family in term.by_column()}
@@ -45,7 +49,7 @@ class State:
     def features(self) -> dict[Any, Any]:
         """Spell out the `features` argument that gives other rows these same families."""
         features: dict[Any, Any] = dict.fromkeys(self.schema.dropped, "drop")
-        for term in (part for whole in self.terms for part in whole.parts()):
+        for term in self.parts():
             keys = [tuple(term.columns)] if term.family._joint else term.columns
             features |= dict.fromkeys(keys, term.family)
         return features
@@ -87,6 +91,10 @@ class State:
         return replace(self, classes=classes, terms=terms).on(classes.labels[stays])
 
     def check_mergeable(self, other: Self) -> None:
+        labels = join_labels(self.classes.labels, other.classes.labels)
+        a, b = (state.classes.on(labels)[0] for state in (self, other))
+        if a.fixed != b.fixed or not np.allclose(a.tables.prior, b.tables.prior, 1e-12, 0):
+            raise ValueError("Cannot merge: the models differ in class_prior.")
         mine, theirs = self.families(), other.families()
         if odd := mine.keys() ^ theirs.keys():
             raise ValueError(f"Cannot merge: only one model has the column(s) {listed(odd)}.")

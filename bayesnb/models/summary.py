@@ -20,7 +20,7 @@ CLASS_ROW = "(class)"
 def summarise(state: State, estimate: str, ci_prob: float) -> pd.DataFrame:
     labels = state.classes.labels.tolist()
     by_column: dict[Column, list[tuple[Any, ...]]] = {}
-    for term in (part for whole in state.terms for part in whole.parts()):
+    for term in state.parts():
         for column, name in zip(term.columns, term.names, strict=False):
             by_column[column] = list(_of_column(term, name, labels, estimate, ci_prob))
     for column, reason in state.schema.dropped.items():
