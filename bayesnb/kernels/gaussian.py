@@ -63,6 +63,14 @@ def _log1p(q: float) -> float:
 
 
 @kernel
+def _add_logs(total: Array, power: float, q: Array, size: int) -> None:
+    for i in range(size):
+        value = power * _log1p(q[i])
+        total[i] += value if (q[i] > -0.999) & (q[i] < 1e300) else np.nan
+        q[i] = 0.0
+
+
+@kernel
 def curve_sums(
     values: Array, centre: Array, inverse_scale: Array, curve: Array, heavy_tailed: bool
 ) -> Array:
@@ -107,9 +115,7 @@ def curve_sums(
                     # q is the product less 1, which keeps its digits when every z is tiny.
                     q[i] += (z if z > -1 else -1.0) * (1.0 + q[i])
                 if j % 64 == 63 or j == width - 1 or curve[2, j + 1, k] != power:
-                    for i in range(size):
-                        total[i] += power * _log1p(q[i]) if -0.999 < q[i] < 1e300 else np.nan
-                        q[i] = 0.0
+                    _add_logs(total, power, q, size)
             for i in range(size):
                 result[start + i, k] = total[i] + height
     return result
