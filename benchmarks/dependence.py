@@ -56,13 +56,15 @@ def race(name, kind, peer, X, y, X_test, y_test):
         return kind(features=bnb.Categorical()).fit(X, y).predict(X_test)
 
     answers = []
-    (theirs,) = best_times(lambda: answers.append(peer(X, y, X_test)), rounds=1)
-    (mine,), (predicted, peak) = best_times(ours), peak_bytes(ours)
+    # pgmpy takes half a minute, so it gets one turn.
+    rounds = 7 if kind is bnb.AODE else 1
+    mine, theirs = best_times(ours, lambda: answers.append(peer(X, y, X_test)), rounds=rounds)
+    predicted, peak = peak_bytes(ours)
     accuracy = f"{np.mean(predicted == y_test):.3f}, {np.mean(answers[0] == y_test):.3f}"
     line(
         name,
         kind.__name__,
-        f"{theirs / mine:.0f}× ({mine:.2f} s)",
+        f"{theirs / mine:.1f}× ({mine * 1e3:.0f} ms)",
         f"{peak / 1e6:.0f} MB",
         accuracy,
     )

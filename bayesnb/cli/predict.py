@@ -18,7 +18,6 @@ from bayesnb.cli.reading.files import ReadingOptions, open_data
 from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.survey import Survey
 from bayesnb.decision import least_risk, read_loss
-from bayesnb.models.classifier import DRAWN_CELLS
 from bayesnb.numerics import Array
 from bayesnb.storage import load
 
@@ -82,7 +81,7 @@ def _in_steps(frames: Iterator[pd.DataFrame], model: Any, draws: int) -> Iterato
     The intervals are then those of one call on the whole table, whatever the file's form.
     """
     n_classes = len(model.classes_)
-    block = max(1, DRAWN_CELLS // max(model.n_features_in_, n_classes * draws))
+    block = model._rows_drawn_together(model.n_features_in_, draws)
     # With very few draws a block is too large to hold, and memory matters more.
     step = min(BLOCKS_AT_A_TIME * block, max(1, MOST_PROBABILITIES_AT_A_TIME // n_classes))
     step -= step % block if step > block else 0

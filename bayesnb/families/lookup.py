@@ -33,13 +33,21 @@ def draw_sums(holds: sparse.csr_array, table: Array) -> Array:
     return (holds @ table.reshape(len(table), classes * draws)).reshape(-1, classes, draws)
 
 
-def sum_rows(cells: Array, table: Array) -> Array:
-    """Add up the rows of a table with blank rows at its end that each row of `cells` names."""
-    n_rows, width = cells.shape
-    if (
-        table.shape[1] <= 4
-    ):  # With few classes, building the sparse matrix costs more than it saves.
-        return table.take(cells.T, axis=0).sum(axis=0)
-    starts = np.arange(n_rows + 1) * width
-    rows = np.where(cells < 0, len(table) - 1, cells).ravel()
-    return sparse.csr_array((np.ones(len(rows)), rows, starts), (n_rows, len(table))) @ table
+class LookupTable:
+    """Log probabilities (cells, classes), in which a negative cell gives zeros."""
+
+    def __init__(self, logs: Array) -> None:
+        n_cells, self._n_classes = logs.shape
+        # NumPy gathers rows of four numbers faster than rows of three.
+        self._padded = np.zeros((n_cells + 2, self._n_classes + (self._n_classes == 3)))
+        self.logs = self._padded[:, : self._n_classes]
+        self.logs[:-2] = logs
+
+    def sums(self, cells: Array) -> Array:
+        """Add up the cells of each row: (rows, classes)."""
+        if self._n_classes <= 4:  # The sparse matrix would cost more to build than it saves.
+            return self._padded.take(cells.T, axis=0).sum(axis=0)[:, : self._n_classes]
+        (n_rows, width), size = cells.shape, len(self.logs)
+        held = np.where(cells < 0, size - 1, cells).ravel()
+        starts = np.arange(n_rows + 1) * width
+        return sparse.csr_array((np.ones(len(held)), held, starts), (n_rows, size)) @ self.logs

@@ -11,7 +11,7 @@ import numpy as np
 from bayesnb.families.base import is_own
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.families.dirichlet_tables import DirichletTables, cleared, proportions, pseudo_counts
-from bayesnb.families.lookup import with_blank_rows
+from bayesnb.families.lookup import LookupTable
 from bayesnb.graphs.elimination import Lookup
 from bayesnb.graphs.layout import Layout
 from bayesnb.numerics import Array, divide, log
@@ -39,19 +39,19 @@ class Conditionals:
         self.sizes, self.context, self.totals = sizes, stacked.owner, stacked.totals
 
     def _shrink(self, counts: Array, totals: Array, lower: Array) -> Array:
-        return divide(counts + self.strength * lower, totals + self.strength, lower)
+        if self.strength:
+            return (counts + self.strength * lower) / (totals + self.strength)
+        return divide(counts, totals, lower + 0 * counts)
 
     def _build(self, own: list[Array], removed: int = 0) -> Array:
         """Extend the nodes' own probabilities to every table, with `removed` off every count."""
         result = np.empty(self.counts.shape)
         result[: self.layout.n_own_cells] = np.vstack(own)
         for cells in self.layout.by_order:
-            counts, totals = self.counts[cells], self.totals[self.context[cells]]
+            counts, totals = self.counts.take(cells, 0), self.totals.take(self.context[cells], 0)
             if removed:
                 counts, totals = cleared(counts - removed), cleared(totals - removed)
-            result[cells] = (
-                self._shrink(counts, totals, result[self.layout.lower[cells]]) + 0 * counts
-            )
+            result[cells] = self._shrink(counts, totals, result.take(self.layout.lower[cells], 0))
         return result
 
     @cached_property
@@ -59,8 +59,8 @@ class Conditionals:
         return self._build([margin.tables.probabilities(self.estimate) for margin in self.margins])
 
     @cached_property
-    def logs(self) -> Array:
-        return with_blank_rows(log(self.probabilities))
+    def table(self) -> LookupTable:
+        return LookupTable(log(self.probabilities))
 
     @cached_property
     def dirichlet(self) -> DirichletTables:
@@ -70,14 +70,14 @@ class Conditionals:
         return DirichletTables(self.counts, prior, self.sizes)
 
     @cached_property
-    def left_out_logs(self) -> tuple[Array, Array]:
+    def left_out_tables(self) -> tuple[LookupTable, LookupTable]:
         """Each cell's log probability without a row in it: in other classes, and in its own."""
         pairs = [margin.tables.left_out_probabilities(self.estimate) for margin in self.margins]
         other, own = (self._build([pair[removed] for pair in pairs], removed) for removed in (0, 1))
-        return with_blank_rows(log(other)), with_blank_rows(log(own))
+        return LookupTable(log(other)), LookupTable(log(own))
 
     def lookup(self, table: int, cells: Array, rows: Array) -> Array:
-        return self.logs[cells]
+        return self.table.logs[cells]
 
     def left_out_lookup(self, codes: Array, vanished: Array, left_out: Array) -> Lookup:
         """Look any cell up as if each row had not been learned, not only the cells it holds."""

@@ -123,7 +123,7 @@ class Layout:
         (cells,) = self.by_order
         table = self.table_of[cells]
         parent = self.starts[self.axes[table, 1]] + self._within[cells] // self.shapes[table, 0]
-        return pairs[parent, self.lower[cells]]
+        return pairs.reshape(len(pairs) ** 2, -1).take(parent * len(pairs) + self.lower[cells], 0)
 
     def moved(self, other: "Layout", new_codes: Array) -> Array:
         """Find each cell in a layout with other levels, or -1. `new_codes` maps the own cells."""

@@ -11,7 +11,7 @@ from bayesnb.blocks import blocks
 from bayesnb.checks import listed
 from bayesnb.families.base import Share, Term, replace_own, subtract_counts, take_classes
 from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.families.lookup import sum_rows
+from bayesnb.families.lookup import LookupTable
 from bayesnb.graphs.conditionals import Conditionals
 from bayesnb.graphs.counting import count_tables
 from bayesnb.graphs.draws import draw_mixture, draw_one_graph
@@ -189,17 +189,17 @@ class GraphTerm(Term):
             lookup = tables.left_out_lookup(codes, vanished, left_out)  # type: ignore[assignment]
             unlearned, codes = (codes == UNSEEN).any(axis=1), np.where(vanished, MISSING, codes)
 
-        def read(cells: Array, logs: Array) -> Array:
-            return logs[cells] if by_node else sum_rows(cells, logs)
+        def read(cells: Array, table: LookupTable) -> Array:
+            return table.logs[cells] if by_node else table.sums(cells)
 
         incomplete, find = bool((codes < 0).any()), layout.cell_finder(codes)
         for number in range(len(self.graphs)):
             cells = find(layout.used[number])
             if left_out is None:
-                direct = read(cells, tables.logs)
+                direct = read(cells, tables.table)
             else:
-                other, own = tables.left_out_logs
-                own_logs = own[cells, left_out[:, None]]
+                other, own = tables.left_out_tables
+                own_logs = own.logs[cells, left_out[:, None]]
                 direct = replace_own(
                     read(cells, other), left_out, own_logs if by_node else own_logs.sum(axis=1)
                 )

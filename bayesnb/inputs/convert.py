@@ -47,9 +47,8 @@ def _wrap(X: Any, text_only: bool, token_rows: bool) -> Table:
     if isinstance(X, Mapping):
         X = pd.DataFrame(X, index=[0] if all(map(pd.api.types.is_scalar, X.values())) else None)
     if isinstance(X, pd.DataFrame):
-        arrays = [_from_pandas(series) for _, series in X.items()]
         declared = [isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes]
-        return _from_columns(arrays, X.columns.tolist(), declared, len(X))
+        return _from_columns(_pandas_columns(X), X.columns.tolist(), declared, len(X))
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first, or use bayesnb.distributed.")
@@ -129,6 +128,14 @@ def _from_columns(arrays: list[Any], names: list[Any], declared: list[bool], row
     table.named = True
     table.categorical = frozenset(np.flatnonzero(declared).tolist())
     return table
+
+
+def _pandas_columns(frame: pd.DataFrame) -> list[Any]:
+    kinds = set(frame.dtypes)
+    if frame.size < 2**20 and len(kinds) == 1 and isinstance(kinds.pop(), np.dtype):
+        # Making a Series of each column would take longer than copying a frame this small.
+        return list(frame.to_numpy().T)
+    return [_from_pandas(series) for _, series in frame.items()]
 
 
 def _from_pandas(series: pd.Series) -> Any:

@@ -20,6 +20,7 @@ LARGEST = 1e300
 # Below these sizes NumPy takes a fraction of the time that the kernels take to load.
 KERNEL_ROWS = 5_000
 KERNEL_CELLS = 2_000_000
+REMEMBERED_CELLS = 2**19
 
 
 def bad_value(column: Column, value: Any, rule: str) -> ValueError:
@@ -64,6 +65,7 @@ class Table(ABC):
     def _name(self, columns: Columns) -> None:
         self.columns = columns
         self._positions: dict[Column, int] | None = None
+        self._labels: dict[Column, tuple[Array, list[Any]]] = {}
 
     def renamed(self, columns: Columns) -> Self:
         table = copy(self)
@@ -81,7 +83,7 @@ class Table(ABC):
         if isinstance(which, slice) and which.indices(self.n_rows) == (0, self.n_rows, 1):
             return self
         table = copy(self)
-        table.data = self._take(which)
+        table.data, table._labels = self._take(which), {}
         is_slice = isinstance(which, slice)
         table.n_rows = len(range(self.n_rows)[which] if is_slice else which)  # type: ignore
         return table
@@ -125,6 +127,15 @@ class Table(ABC):
 
     def labels(self, column: Column) -> tuple[Array, list[Any]]:
         """Return each row's position among the distinct values (-1 if missing), and the values."""
+        if column in self._labels:
+            return self._labels[column]
+        found = self._find_labels(column)
+        # A graph's fit reads a column several times. A large table cannot spare the memory.
+        if self.n_rows * len(self.columns) <= REMEMBERED_CELLS:
+            self._labels[column] = found
+        return found
+
+    def _find_labels(self, column: Column) -> tuple[Array, list[Any]]:
         cells = self.cells(column)
         if (small := _small_integers(cells)) is not None:
             present = np.bincount(small) > 0

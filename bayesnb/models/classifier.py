@@ -152,6 +152,10 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         predicted = self._normalised(table, lambda scores: scores.argmax(axis=1))
         return float(np.average(predicted == truth, weights=target.weights))
 
+    def _rows_drawn_together(self, width: int, draws: int) -> int:
+        """Count the rows of one block of draws, which takes one seed from the generator."""
+        return max(1, DRAWN_CELLS // max(width, len(self.classes_) * draws))
+
     @serial_blas
     def _for_draws(
         self,
@@ -161,8 +165,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         use: Callable[[slice, Array, Array], None],
     ) -> None:
         """Hand `use` each block's rows, draws and mean, so that memory stays bounded."""
-        width = max(table.width, len(self.classes_) * draws)
-        parts = blocks(table.n_rows, width, DRAWN_CELLS)
+        parts = blocks(table.n_rows, cells=self._rows_drawn_together(table.width, draws))
         seeds = np.random.default_rng(random_state).integers(2**63, size=len(parts))
 
         def work(number: int) -> None:

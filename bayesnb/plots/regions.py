@@ -14,7 +14,7 @@ from bayesnb.families.binned import Binned
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.student_t import StudentT
 from bayesnb.inputs.table import Column, Table
-from bayesnb.models.classifier import DRAWN_CELLS, labelled_rows
+from bayesnb.models.classifier import labelled_rows
 from bayesnb.numerics import Array
 from bayesnb.plots.canvas import INK, axes, colour, finish, look, swatch
 from bayesnb.plots.lettering import brief
@@ -69,7 +69,7 @@ def decision_regions(
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
     # With one seed the strips share most of their Monte Carlo error, which hides the seams.
     seed = np.random.default_rng(random_state).integers(2**63)
-    strips = blocks(len(grid), max(len(known), len(classes) * draws), DRAWN_CELLS)
+    strips = blocks(len(grid), cells=model._rows_drawn_together(len(known), draws))
     results = [model.predict_uncertainty(grid[s], draws=draws, random_state=seed) for s in strips]
     proba = np.vstack([result.proba for result in results]).reshape(resolution, resolution, -1)
     doubt = np.hstack([result.epistemic for result in results]).reshape(resolution, resolution)
