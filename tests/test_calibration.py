@@ -177,3 +177,19 @@ def test_what_cannot_be_done_says_so(model):
         clone(model).fit(X, y, sample_weight=y + 0.5 * (y == 0))
     with pytest.raises(TypeError, match="closed-form"):
         bnb.Calibrated(model).fit(X, y)
+
+
+@pytest.mark.parametrize("family", [bnb.Gaussian(), bnb.Bernoulli()])
+def test_very_many_columns_share_a_weight(family):
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = np.repeat(rng.random((300, 60)) < 0.4 + 0.15 * y[:, None], 10, axis=1) * 1.0
+    plain = bnb.NaiveBayes(family).fit(X[:100], y[:100])
+    model = bnb.Calibrated(plain).fit(X[:100], y[:100])
+    assert model.summary()["column"].tolist() == ["(600 columns)"]
+    assert (
+        log_loss(y[100:], model.predict_proba(X[100:]))
+        < log_loss(y[100:], plain.predict_proba(X[100:])) / 2
+    )
+    close(model.explain(X[:1], draws=5)["log_odds"].sum(), np.ptp(model.predict_log_proba(X[:1])))
+    close(model.sample_proba(X[:3], random_state=0).mean(axis=0), model.predict_proba(X[:3]), 0.01)

@@ -130,7 +130,9 @@ class Candidates:
             )
         )
         self.width = sum(len(term.columns) for term in (*self.numeric, *self.categorical))
-        sources = 2 * sum(len(term.names) for term in terms) + target.n_classes
+        sources = (
+            2 * len(TermScores.of(terms, "bayes", target.n_classes).names()) + target.n_classes
+        )
         self.rows = calibration_rows(target.codes, target.n_classes * sources)
         self.truth = target.codes[self.rows]
 

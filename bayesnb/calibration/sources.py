@@ -1,5 +1,6 @@
 """What a calibrated model weighs: sources of log scores, each with exact leave-one-out values."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -18,6 +19,8 @@ from bayesnb.numerics import Array
 # An unbounded column speaks freely up to about this many nats, and logarithmically beyond.
 TAME_NATS = 5.0
 IMPOSSIBLE_NATS = 30.0
+# Fitting costs the square of the number of weights, so a term any wider shares one.
+MOST_WEIGHTS_A_TERM = 500
 
 
 class Source(Protocol):
@@ -40,6 +43,10 @@ def relative(scores: Array, tame: bool) -> Array:
 
 def _is_mixture(term: Term) -> bool:
     return isinstance(term, GraphTerm) and term.is_mixture
+
+
+def _is_wide(term: Term) -> bool:
+    return len(term.names) > MOST_WEIGHTS_A_TERM
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,7 @@ class TermScores:
     def _names(term: Term) -> Sequence[Column]:
         if isinstance(term, GraphTerm) and term.is_mixture:
             return [term.columns[max(graph)[0]] for graph in term.graphs]
-        return term.names
+        return [f"({len(term.names):,} columns)"] if _is_wide(term) else term.names
 
     def names(self) -> list[Column]:
         return [name for term in self.terms for name in self._names(term)]
@@ -74,6 +81,9 @@ class TermScores:
     def evidence(self, table: Table, left_out: Array | None = None) -> Evidence:
         scores, lengths = np.empty((table.n_rows, self.n_classes, len(self.names()))), []
         for term, place in self._slices():
+            if _is_wide(term):
+                scores[:, :, place.start] = self._summed(term, table, left_out)
+                continue
             data = term.read(table)
             score = (
                 term.graph_scores
@@ -89,6 +99,16 @@ class TermScores:
                 lengths.append(np.log1p(term.lengths(data, left_out)))
         return Evidence(scores, np.reshape(lengths, (len(lengths), table.n_rows)).T)
 
+    def _summed(self, term: Term, table: Table, left_out: Array | None) -> Array:
+        if not term.unbounded and self.estimate in ("bayes", "map"):  # Nothing to tame.
+            return relative(term.scores(table, self.estimate, left_out), False)
+        total = np.empty((table.n_rows, self.n_classes))
+        for rows in blocks(table.n_rows, len(term.names) * self.n_classes, 2**20):
+            own = None if left_out is None else left_out[rows]
+            part = term.column_scores(term.read(table.rows(rows)), self.estimate, own)
+            total[rows] = relative(part.swapaxes(1, 2), term.unbounded).sum(axis=2)
+        return total
+
     def prior(self, evidence: Evidence) -> tuple[Array, Array]:
         """Give the prior's log weights, under which columns that say the same share one voice."""
         copies, voices = overlap(evidence.scores)
@@ -99,6 +119,8 @@ class TermScores:
         for term, place in self._slices():
             if _is_mixture(term):
                 copies[place], voices[place] = 1.0, 1.5 * (place.stop - place.start)
+            elif _is_wide(term):
+                voices[place] *= len(term.names) ** 0.25
         return -np.log(voices), copies
 
     def wobble(
@@ -107,12 +129,12 @@ class TermScores:
         total = np.zeros((table.n_rows, self.n_classes, chosen.shape[1]))
         for term, place in self._slices():
             own = weights[:, place]
-            if term.unbounded:
+            if term.unbounded and not _is_wide(term):
                 for column, weight in zip(term.columns, own[0], strict=True):
                     total += weight * relative(
                         draw_term(term.select([column]), table, chosen, rng), True
                     )
-            elif len(term.names) == 1:
+            elif len(term.names) == 1 or _is_wide(term):
                 total += own.sum(axis=1)[:, None, None] * draw_term(term, table, chosen, rng)
             else:
                 total += draw_term(term, table, chosen, rng, own[0])
@@ -122,18 +144,16 @@ class TermScores:
         self, row: Table, chosen: Array, rng: np.random.Generator
     ) -> Iterator[tuple[int, Share]]:
         """Yield each part of one row's evidence, with the number of its source."""
-        whole = self.evidence(row).scores[0]
         for term, place in self._slices():
-            parts = list(term.shares(row, self.estimate, chosen, rng))
-            for number, name in enumerate(term.names, place.start):
-                own = [part for part in parts if part.column == name]
+            by_name = defaultdict(list)
+            for part in term.shares(row, self.estimate, chosen, rng):
+                by_name[part.column].append(part)
+            for position, (name, own) in enumerate(by_name.items()):
                 if term.unbounded or not np.isfinite([part.score for part in own]).all():
-                    draws = relative(
-                        np.sum([part.draws for part in own], axis=0)[None], term.unbounded
-                    )[0]
-                    own = [
-                        Share(
-                            name, own[0].value if len(own) == 1 else None, whole[:, number], draws
-                        )
-                    ]
+                    score, draws = (
+                        relative(np.sum(values, axis=0)[None], term.unbounded)[0]
+                        for values in zip(*((part.score, part.draws) for part in own), strict=True)
+                    )
+                    own = [Share(name, own[0].value if len(own) == 1 else None, score, draws)]
+                number = place.start + (0 if _is_wide(term) else position)
                 yield from ((number, part) for part in own)

@@ -152,6 +152,11 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         predicted = self._normalised(table, lambda scores: scores.argmax(axis=1))
         return float(np.average(predicted == truth, weights=target.weights))
 
+    def _read_width(self, table: Table) -> int:
+        """Count a row's cells once it is read, when most families make a sparse one dense."""
+        widths = (term.read_width(table) for term in self._state.terms if table.is_sparse)
+        return max([table.width, *widths])
+
     def _rows_drawn_together(self, width: int, draws: int) -> int:
         """Count the rows of one block of draws, which takes one seed from the generator."""
         return max(1, DRAWN_CELLS // max(width, len(self.classes_) * draws))
@@ -165,7 +170,9 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         use: Callable[[slice, Array, Array], None],
     ) -> None:
         """Hand `use` each block's rows, draws and mean, so that memory stays bounded."""
-        parts = blocks(table.n_rows, cells=self._rows_drawn_together(table.width, draws))
+        parts = blocks(
+            table.n_rows, cells=self._rows_drawn_together(self._read_width(table), draws)
+        )
         seeds = np.random.default_rng(random_state).integers(2**63, size=len(parts))
 
         def work(number: int) -> None:
@@ -211,15 +218,14 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         proba = self._normalised(table, softmax_for(table))
         lower, upper = np.empty((2, *proba.shape))
         aleatoric, epistemic = np.empty((2, table.n_rows))
+        missing, unseen = np.empty((2, table.n_rows), dtype=int)
 
         def store(rows: slice, drawn: Array, mean: Array) -> None:
             aleatoric[rows], epistemic[rows] = split_entropy(drawn, mean)
             lower[rows], upper[rows] = interval(drawn, ci_prob)
+            missing[rows], unseen[rows] = self._state.ignored(table.rows(rows))
 
         self._for_draws(table, draws, random_state, store)
-        missing, unseen = self._by_blocks(
-            table, lambda rows: self._state.ignored(table.rows(rows)).T
-        ).T
         return Uncertainty(
             proba, lower, upper, aleatoric, epistemic, missing, unseen, self.classes_, ci_prob
         )
