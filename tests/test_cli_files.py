@@ -243,7 +243,7 @@ def test_families_rest_on_the_whole_file_and_not_on_its_start(monkeypatch):
     with pytest.warns(UserWarning, match="is dropped"):
         model = bnb.NaiveBayes().fit(X, y)
     assert bnb.load("model.bnb").families_ == model.families_
-    assert "dropped: it looks like an ID" in said
+    assert said.count("dropped: it looks like an ID") == 2
     assert "dropped: it holds dates" in said
     assert_agrees(run("predict", "model.bnb", "data.csv", "--draws", "400"), model, X, draws=400)
 

@@ -91,9 +91,8 @@ def _infer(table: Table, column: Column, for_numbers: Family) -> Any:
 def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
     if _named_like_id(column):
         codes, values = table.labels(column)
-        if len(values) > max(2, 0.95 * (codes >= 0).sum()) and all(
-            isinstance(v, int) for v in values
-        ):
+        many = len(values) > np.clip(0.95 * (codes >= 0).sum(), 2, 100)
+        if many and all(isinstance(value, int) for value in values):
             return _AN_ID
     zeros = ones = False
     for rows in blocks(table.n_rows):
