@@ -259,3 +259,24 @@ def test_forget_back_to_a_constant_column(value):
 def test_forget_refuses_numbers_it_never_learned():
     with pytest.raises(ValueError, match="not all learned"):
         bnb.NaiveBayes().fit(column(0, 2, 3, 5), [0, 0, 1, 1]).forget([[40]], [0])
+
+
+@pytest.mark.parametrize("estimate", ["mle", "map", "map-constrained", "bayes"])
+def test_leaving_out_the_only_row_prefers_no_class(estimate):
+    model = bnb.NaiveBayes(estimate=estimate).partial_fit([[1.5]], ["a"], classes=["a", "b"])
+    close(model.loo_proba([[1.5]], ["a"]), [[0.5, 0.5]])
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_variance_that_no_float_holds_is_named(unit):
+    X, y = pd.DataFrame({"mass": [0.0, 2, 3, 5], "age": [1.0, 2, 4, 3]}), [0, 0, 1, 1]
+    model = bnb.NaiveBayes().fit(X.assign(mass=X["mass"] * unit), y)
+    for call in (model.to_arviz, model.to_pymc, lambda: model.simulate(5)):
+        with pytest.raises(ValueError, match="column 'mass' is outside"):
+            call()
+    with pytest.warns(UserWarning, match="column 'mass' is outside"):
+        found = model.summary()
+    plain = bnb.NaiveBayes().fit(X, y).summary()
+    means = (plain["column"] == "mass") & (plain["parameter"] == "mean")
+    assert means.sum() == 2
+    close(found.loc[means, ["lower", "upper"]] / unit, plain.loc[means, ["lower", "upper"]])

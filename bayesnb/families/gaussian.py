@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnb.blocks import blocks, in_threads
+from bayesnb.checks import listed, warn
 from bayesnb.families.base import (
     Family,
     Marginal,
@@ -30,6 +31,8 @@ from bayesnb.priors import NormalInverseGamma
 DEFAULT_PRIOR = NormalInverseGamma(mu=0.0, kappa=0.1, alpha=1.0, beta=0.25)
 # Standardised values stop here, so that their squares stay finite.
 FARTHEST = 1e100
+# Past this spread, or its inverse, a variance in the user's units is too much for a float.
+WIDEST_SPREAD = 1e140
 
 
 @dataclass(frozen=True, repr=False)
@@ -224,7 +227,20 @@ class GaussianTerm(ParametricTerm):
             joined[:, k] = _draw_scores(with_row, values, present, weights, draws, rng)
         return where_chosen(chosen, joined, apart)
 
+    def _unit_fault(self, columns: Columns) -> str:
+        """Say which of these columns have a variance that cannot be written down, if any."""
+        extreme = np.flatnonzero(np.abs(np.log(self.units[1])) > np.log(WIDEST_SPREAD))
+        names = [self.columns[j] for j in extreme.tolist() if self.columns[j] in columns]
+        if not names:
+            return ""
+        return (
+            f"The spread of column {listed(names)} is outside {1 / WIDEST_SPREAD:g} to "
+            f"{WIDEST_SPREAD:g}, so its variance cannot be given. Change its units."
+        )
+
     def _in_user_units(self, belief: Belief, name: Column) -> NormalInverseGamma:
+        if fault := self._unit_fault((name,)):
+            warn(fault)
         j = self.columns.index(name)
         centre, scale = (float(unit[j, 0]) for unit in self.units)
         mu, kappa, alpha, beta = (parameter[j] for parameter in belief)
@@ -244,6 +260,7 @@ class GaussianTerm(ParametricTerm):
         j = self.columns.index(name)
         centre, scale = (float(unit[j, 0]) for unit in self.units)
         beliefs = [self._in_user_units(belief, name) for belief in (self.before, self.after)]
+        spreads = [np.sqrt(b.beta[j] / b.alpha[j] / b.kappa[j]) for b in (self.before, self.after)]
 
         def point(estimate: str) -> tuple[Array, Array]:
             if estimate == "mle":
@@ -255,7 +272,9 @@ class GaussianTerm(ParametricTerm):
             with np.errstate(over="ignore"):
                 return centre + scale * mean[j], variance[j] * scale * scale
 
-        means = [stats.t(2 * b.alpha, b.mu, np.sqrt(b.beta / b.alpha / b.kappa)) for b in beliefs]
+        means = [
+            stats.t(2 * b.alpha, b.mu, scale * s) for b, s in zip(beliefs, spreads, strict=True)
+        ]
         variances = [stats.invgamma(b.alpha, scale=b.beta) for b in beliefs]
         return [
             Marginal("mean", means[0], means[1], lambda estimate: point(estimate)[0]),
@@ -276,6 +295,8 @@ class GaussianTerm(ParametricTerm):
         return self._parameters(rng.normal(belief.mu, np.sqrt(variance / belief.kappa)), variance)
 
     def _parameters(self, mean: Any, variance: Any) -> Parameters:
+        if fault := self._unit_fault(self.columns):
+            raise ValueError(fault)
         centre, scale = self.units
         return {"mean": centre + scale * mean, "variance": scale**2 * variance}
 

@@ -99,8 +99,9 @@ class Classes:
             return log(self.tables.prior[:, 0])
         counts = self.counts if left_out is None else cleared(self.counts - np.eye(len(self)))
         counts = counts + pseudo_counts(self.tables.prior[:, 0], estimate)
-        with np.errstate(invalid="ignore"):
-            logs = log(counts / counts.sum(axis=-1, keepdims=True))
+        # With its only row left out, a model with no prior counts has no class to prefer.
+        counts = np.where(counts.sum(axis=-1, keepdims=True) == 0, 1.0, counts)
+        logs = log(counts / counts.sum(axis=-1, keepdims=True))
         return logs if left_out is None else logs[left_out]
 
     def draw(self, chosen: Array, rng: np.random.Generator) -> Array:
