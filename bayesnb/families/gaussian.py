@@ -227,10 +227,14 @@ class GaussianTerm(ParametricTerm):
             joined[:, k] = _draw_scores(with_row, values, present, weights, draws, rng)
         return where_chosen(chosen, joined, apart)
 
+    @cached_property
+    def _extreme_columns(self) -> list[Column]:
+        extreme = np.abs(np.log(self.units[1])) > np.log(WIDEST_SPREAD)
+        return [self.columns[j] for j in np.flatnonzero(extreme).tolist()]
+
     def _unit_fault(self, columns: Columns) -> str:
         """Say which of these columns have a variance that cannot be written down, if any."""
-        extreme = np.flatnonzero(np.abs(np.log(self.units[1])) > np.log(WIDEST_SPREAD))
-        names = [self.columns[j] for j in extreme.tolist() if self.columns[j] in columns]
+        names = [column for column in self._extreme_columns if column in columns]
         if not names:
             return ""
         return (
