@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.checks import check_whole, warn
-from bayesnb.families.base import ESTIMATES
+from bayesnb.families.base import ESTIMATES, own_class
 from bayesnb.inputs.target import Target
 from bayesnb.models.classifier import first_table, labelled_rows
 from bayesnb.models.naive import NaiveBayes
@@ -91,9 +91,14 @@ def _predict(model: NaiveBayes, table: Any) -> Array | float:
         model._state.log_prior(model.estimate)
     except ValueError:
         return np.nan
+    return held_out_log_proba(model, table)
+
+
+def held_out_log_proba(model: Any, X: Any) -> Array:
+    """Predict with no warning of impossible rows, which a comparison is there to provoke."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*impossible in every class")
-        return model.predict_log_proba(table)
+        return model.predict_log_proba(X)
 
 
 def stratified_folds(
@@ -123,7 +128,7 @@ def measures(log_proba: Array, truth: Array) -> dict[str, float]:
     if np.isnan(log_proba).any():
         return {}
     n_rows, proba = len(truth), np.exp(log_proba)
-    losses = -log_proba[np.arange(n_rows), truth]
+    losses = -own_class(log_proba, truth)
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == truth
     brier = (proba**2).sum(axis=1) - 2 * np.exp(-losses) + 1
     result = {}

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from bayesnb.checks import listed, warn
+from bayesnb.families.base import is_own
 from bayesnb.numerics import Array, log_sum_exp
 
 
 def log_odds(logits: Array) -> Array:
     """Rank as the probabilities do, but keep apart those that would round to 1."""
-    first = logits.argmax(axis=1)[:, None] == np.arange(logits.shape[1])
+    first = is_own(logits.argmax(axis=1), logits.shape[1])
     of_top = logits.max(axis=1) - log_sum_exp(np.where(first, -np.inf, logits), axis=1)
     logs = logits - log_sum_exp(logits, axis=1, keepdims=True)
     return np.where(first, of_top[:, None], logs - np.log1p(-np.exp(np.where(first, -1.0, logs))))

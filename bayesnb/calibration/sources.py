@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def relative(scores: Array, tame: bool) -> Array:
     return TAME_NATS * np.arcsinh(scores / TAME_NATS) if tame else scores
 
 
-def _is_mixture(term: Term) -> bool:
+def _is_mixture(term: Term) -> TypeGuard[GraphTerm]:
     return isinstance(term, GraphTerm) and term.is_mixture
 
 
@@ -71,7 +71,7 @@ class TermScores:
 
     @staticmethod
     def _names(term: Term) -> Sequence[Column]:
-        if isinstance(term, GraphTerm) and term.is_mixture:
+        if _is_mixture(term):
             return [term.columns[max(graph)[0]] for graph in term.graphs]
         return [f"({len(term.names):,} columns)"] if _is_wide(term) else term.names
 
@@ -85,11 +85,7 @@ class TermScores:
                 scores[:, :, place.start] = self._summed(term, table, left_out)
                 continue
             data = term.read(table)
-            score = (
-                term.graph_scores
-                if isinstance(term, GraphTerm) and term.is_mixture
-                else term.column_scores
-            )
+            score = term.graph_scores if _is_mixture(term) else term.column_scores
             for rows in blocks(table.n_rows, term.score_width(data, left_out), 2**20):
                 part = score(
                     data[rows], self.estimate, None if left_out is None else left_out[rows]

@@ -1,6 +1,5 @@
 """Cross-validate estimates and models on the folds that `compare_estimates` uses."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import pandas as pd
 from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
 from bayesnb.cli.console import note, progress
 from bayesnb.cli.training import Plan
-from bayesnb.comparison import measures, stratified_folds
+from bayesnb.comparison import held_out_log_proba, measures, stratified_folds
 from bayesnb.inputs.target import read_target
 from bayesnb.numerics import Array
 
@@ -75,10 +74,8 @@ def _enter(examples: Examples, plan: Plan, name: str, estimate: str, with_doubts
     X, y, truth = examples.X, examples.y, examples.target.codes
     logs, doubts = np.empty((len(y), examples.target.n_classes)), []
     for train, test in examples.folds:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*impossible in every class")
-            model = new_model(name, plan.features(name), estimate).fit(X.iloc[train], y[train])
-            logs[test] = model.predict_log_proba(X.iloc[test])
+        model = new_model(name, plan.features(name), estimate).fit(X.iloc[train], y[train])
+        logs[test] = held_out_log_proba(model, X.iloc[test])
         if with_doubts and estimate == "bayes":
             least_sure = np.argsort(logs[test].max(axis=1), kind="stable")[:DOUBTFUL_ROWS]
             doubts += _doubts(model, X, test[least_sure])

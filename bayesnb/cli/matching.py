@@ -72,8 +72,7 @@ def frames_for(model: Any, survey: Survey, positions: dict[Any, int]) -> Frames:
     families, any_label = model.families_, notes_of(model).get("named", ())
     levels = {
         column: known
-        for term in model._state.terms
-        for part in term.parts()
+        for part in model._state.parts()
         if isinstance(part, CategoricalTerm)
         for column, known in zip(part.columns, part.labels(), strict=True)
     }

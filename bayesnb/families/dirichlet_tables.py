@@ -101,9 +101,13 @@ class DirichletTables:
         other = divide(self.counts + pseudo, totals + pseudo_totals, pooled)
         return other, np.where(np.isnan(counts), np.nan, own)
 
-    def log_evidence(self) -> float:
-        cells = log_rising(self.prior, self.counts).sum()
-        return float(cells - log_rising(self.prior_totals, self.totals).sum())
+    def log_evidence(self, distributions: Array | None = None) -> float:
+        """Add up the evidence of all the distributions, or of those that a mask picks."""
+        of_cells = log_rising(self.prior, self.counts)
+        of_totals = log_rising(self.prior_totals, self.totals)
+        if distributions is not None:
+            of_cells, of_totals = of_cells[distributions[self.owner]], of_totals[distributions]
+        return float(of_cells.sum() - of_totals.sum())
 
     def draw_gammas(
         self, held: Array, draws: int, rng: np.random.Generator

@@ -20,7 +20,7 @@ from bayesnb.graphs.layout import Graph, Layout
 from bayesnb.inputs.levels import MISSING, UNSEEN
 from bayesnb.inputs.table import Column, Table
 from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array, log_rising, log_sum_exp
+from bayesnb.numerics import Array, log_sum_exp
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,14 +161,8 @@ class GraphTerm(Term):
     def log_evidence(self) -> float:
         if self.is_mixture:
             raise TypeError("An average of graphs has no single evidence. Compare by loo_proba.")
-        tables = self.conditionals("bayes").dirichlet
-        cells, contexts = (
-            np.isin(t, self.layout.used) for t in (self.layout.table_of, self.layout.contexts)
-        )
-        return float(
-            log_rising(tables.prior[cells], tables.counts[cells]).sum()
-            - log_rising(tables.prior_totals[contexts], tables.totals[contexts]).sum()
-        )
+        used = np.isin(self.layout.contexts, self.layout.used)
+        return self.conditionals("bayes").dirichlet.log_evidence(used)
 
     def read(self, table: Table) -> Array:
         return np.hstack([margin.codes(table) for margin in self.margins])

@@ -32,8 +32,7 @@ def _first_lines(lines: Iterator[Sequence[object]], *headings: str) -> str:
 def _columns(state: State) -> Iterator[tuple[object, ...]]:
     homes = {
         column: (term, name)
-        for whole in state.terms
-        for term in whole.parts()
+        for term in state.parts()
         for column, name in zip(term.columns, term.names, strict=False)
     }
     waiting = set(state.waiting())
