@@ -19,6 +19,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from timing import best_times, heading, line, peak_bytes
 
 import bayesnb as bnb
+from bayesnb.families.base import ESTIMATES
 from bayesnb.inputs import table as thresholds
 
 ROWS = 1_000_000
@@ -142,17 +143,23 @@ def scaling_of(model, X, y):
 
 
 def leave_one_out():
-    """Below the kernels' size, where both calls are NumPy."""
-    heading("5,000 rows", "loo ÷ predict")
+    """At 5,000 rows both calls are NumPy, and at 100,000 most families have kernels."""
+    heading("loo ÷ predict", "Rows", *ESTIMATES)
     for name, family, (X, y) in [
         ("floats", None, floats()),
         ("integers", bnb.Categorical(), integers()),
         ("counts", bnb.Poisson(), integers()),
         ("sparse", None, documents()),
     ]:
-        model, rows = bnb.NaiveBayes(family).fit(X[:5000], y[:5000]), (X[:5000], y[:5000])
-        times = best_times(partial(model.predict_proba, rows[0]), partial(model.loo_proba, *rows))
-        line(name, f"{times[1] / times[0]:.1f}×")
+        for n in (5000, 100_000):
+            models = (bnb.NaiveBayes(family, estimate=estimate) for estimate in ESTIMATES)
+            line(name, f"{n:,}", *(loo_cost(model, X[:n], y[:n]) for model in models))
+
+
+def loo_cost(model, X, y):
+    model.fit(X, y)
+    predict, loo = best_times(partial(model.predict_proba, X), partial(model.loo_proba, X, y))
+    return f"{loo / predict:.1f}×"
 
 
 def uncertainty():

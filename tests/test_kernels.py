@@ -68,6 +68,15 @@ def test_gaussian(both, form, seed):
     agree(both, bnb.Gaussian(), X, y, weights, queries, 2e-5 if form == "offset" else 1e-8)
 
 
+@pytest.mark.parametrize("prior", [None, bnb.NormalInverseGamma(0, 1, 1, 1)], ids=["weak", "given"])
+@pytest.mark.parametrize("sizes", [(1, 9), (2, 9), (3, 3), (9, 9)], ids=str)
+def test_gaussian_with_classes_that_one_row_changes(both, sizes, prior):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], sizes)
+    X = rng.normal(size=(len(y), 3))
+    X[-1, 0], X[:, 2] = 300, 7
+    agree(both, bnb.Gaussian(prior), X, y, None, X)
+
+
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("missing", ["ignore", "level"])
 @pytest.mark.parametrize("form", ["int64", "F", "float32", "offset", "far", "fraction", "frame"])

@@ -21,10 +21,10 @@ from bayesnb.families.base import (
     where_chosen,
 )
 from bayesnb.families.moments import Moments
-from bayesnb.families.normal_model import Belief, Curve, Sample
+from bayesnb.families.normal_model import MODE_SHIFTS, Belief, Curve, Sample
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target
-from bayesnb.numerics import LOG_TWO_PI, SMALLEST, Array, log_gamma_draws
+from bayesnb.numerics import LOG_TWO_PI, SMALLEST, Array, divide, log_gamma_draws
 from bayesnb.priors import NormalInverseGamma
 
 # In standard units: mean 0 and variance 1 over all classes.
@@ -179,22 +179,43 @@ class GaussianTerm(ParametricTerm):
 
     def _packed_curve(self, estimate: str) -> Array:
         """Stack a curve's arrays, with zeros in the columns that carry no evidence."""
-        packed = np.stack(self.cached(self._curve, estimate)[:4])
-        silent = ~self.active | (self.moments.constant & (estimate == "mle"))
-        return np.where(silent[:, None], 0.0, packed)
+        return np.where(self._silent(estimate), 0.0, self.cached(self._curve, estimate)[:4])
+
+    def _silent(self, estimate: str) -> Array:
+        return (~self.active | (self.moments.constant & (estimate == "mle")))[:, None]
+
+    def _packed_left_out(self, estimate: str) -> Array | None:
+        """Lay out a point estimate for `left_out_sums`, or decline if other classes could move."""
+        count, mean, squares = self.sample
+        silent, belief = self._silent(estimate), self.after
+        if estimate == "mle":
+            # Far above the variance floor, the MLE is the mode under a prior of no weight.
+            if not (silent | ((count >= 2) & (squares > 1e-5 * count))).all():
+                return None
+            belief = Belief(mean, count, count / 2, squares / 2)
+        centre, slope, power, height = belief.left_out_normal(MODE_SHIFTS.get(estimate, 0.0))
+        # A value that holds nearly all of its class's spread is left to the formula.
+        reach = np.where(count >= 1, 0.999 * squares * divide(count - 1, count), -1.0)
+        reach[~self.active] = np.inf
+        curve = np.where(silent, 0.0, [centre, slope, power, height - np.log(self.units[1])])
+        return np.stack([*curve, mean, reach]).transpose(2, 1, 0).copy()
 
     def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
-        from bayesnb.kernels.gaussian import curve_sums
+        from bayesnb.kernels.gaussian import curve_sums, left_out_sums
 
         centre, scale = (unit[:, 0] for unit in self.units)
-        if (left_out is not None and estimate != "bayes") or scale.min() < 1e-290:
+        if scale.min() < 1e-290:
             return None
         rows = table.unchecked_numbers(self.columns), centre, 1 / scale
         scores = curve_sums(*rows, self.cached(self._packed_curve, estimate), estimate == "bayes")
         if left_out is None:
             return scores
-        without = curve_sums(*rows, self.cached(self._packed_curve, "left out"), True)
-        return replace_own(scores, left_out, own_class(without, left_out))
+        if estimate == "bayes":
+            without = curve_sums(*rows, self.cached(self._packed_curve, "left out"), True)
+            return replace_own(scores, left_out, own_class(without, left_out))
+        if (curve := self.cached(self._packed_left_out, estimate)) is None:
+            return None
+        return replace_own(scores, left_out, left_out_sums(*rows, curve, left_out))
 
     def _left_out_scores(self, data: Array, estimate: str, left_out: Array) -> Array:
         """Score each cell in its row's own class: (rows, columns)."""

@@ -136,11 +136,9 @@ class MultinomialTerm(CountedTerm):
     ) -> Array:
         if left_out is None:
             return self._document_scores(data, estimate)[:, None]
-        if estimate in ("bayes", "map") and not self.words_can_go:
-            scores = self._document_scores(data, estimate)
-            return replace_own(scores, left_out, self._own_scores(data, estimate, left_out))[
-                :, None
-            ]
+        if self._only_own_class_moves(data, estimate, left_out):
+            own = self._own_scores(data, estimate, left_out)
+            return replace_own(self._document_scores(data, estimate), left_out, own)[:, None]
         of_words, of_length = self._word_scores(data, estimate, left_out)
         return (_row_sums(data, of_words) + of_length)[:, None]
 
@@ -168,12 +166,21 @@ class MultinomialTerm(CountedTerm):
             - log_rising(tables.totals + tables.prior_totals, data.sum(axis=1)[:, None])
         )
 
+    def _only_own_class_moves(self, data: sparse.csr_array, estimate: str, left_out: Array) -> bool:
+        """It does unless a word can go, or a class has nothing and borrows from the others."""
+        if self.words_can_go:
+            return False
+        if estimate in ("bayes", "map"):
+            return True
+        totals = (self.tables.totals + self.tables.pseudo_totals(estimate))[0]
+        return bool(totals.min() > 0 and (totals[left_out] - data.sum(axis=1) > 1e-6).all())
+
     def _own_scores(self, data: sparse.csr_array, estimate: str, left_out: Array) -> Array:
         """Score each document, taken out, in its own class: the only one that changes."""
         cell, x = (data.indices, np.repeat(left_out, np.diff(data.indptr))), data.data
-        prior = np.broadcast_to(self.tables.prior, self.counts.shape)[cell]
+        prior = pseudo_counts(np.broadcast_to(self.tables.prior, self.counts.shape)[cell], estimate)
         shapes, lengths = cleared(self.counts[cell] - x) + prior, data.sum(axis=1)
-        totals = (self.tables.totals + self.tables.prior_totals)[0, left_out] - lengths
+        totals = (self.tables.totals + self.tables.pseudo_totals(estimate))[0, left_out] - lengths
         if estimate == "bayes":
             return _row_sums(data, log_rising(shapes, x)) - log_rising(totals, lengths)
         return _row_sums(data, x * log(shapes)) - lengths * log(totals)
@@ -186,12 +193,18 @@ class MultinomialTerm(CountedTerm):
         return word_tables.RisingTable(self.tables)
 
     def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
-        if left_out is not None and (estimate != "bayes" or self.words_can_go):
+        if left_out is not None and self.words_can_go:
             return None
         counts = self.read(table) if self.words_can_go else table.unchecked_counts(self.columns)
         if estimate == "bayes":
             return self.cached(self._rising_table).scores(counts, left_out)
-        return word_tables.plug_in_scores(counts, self.cached(self._log_table, estimate))
+        scores = word_tables.plug_in_scores(counts, self.cached(self._log_table, estimate))
+        if left_out is None:
+            return scores
+        data = self.read(table)
+        if not self._only_own_class_moves(data, estimate, left_out):
+            return None
+        return replace_own(scores, left_out, self._own_scores(data, estimate, left_out))
 
     def _word_scores(
         self, data: sparse.csr_array, estimate: str, left_out: Array | None = None

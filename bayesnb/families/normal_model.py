@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnb.numerics import LOG_TWO_PI, Array, divide, log_rising
+from bayesnb.numerics import LOG_TWO_PI, Array, divide, log, log_rising
 
 VARIANCE_FLOOR = 1e-9
+# The modal variance is beta / (alpha + this).
+MODE_SHIFTS = {"map": 0.5, "map-constrained": 1.5}
 
 
 class Sample(NamedTuple):
@@ -79,7 +81,7 @@ class Belief(NamedTuple):
         return Belief(self.mu + share * gap, kappa, self.alpha + sample.count / 2, beta)
 
     def modal_variance(self, estimate: str) -> Array:
-        return self.beta / (self.alpha + (1.5 if estimate == "map-constrained" else 0.5))
+        return self.beta / (self.alpha + MODE_SHIFTS[estimate])
 
     def predictive(self, estimate: str) -> Curve:
         if estimate != "bayes":
@@ -98,6 +100,16 @@ class Belief(NamedTuple):
         kappa, alpha = (self.kappa - 1) * learned, (self.alpha - 0.5) * learned
         height = log_rising(alpha, 0.5) + 0.5 * np.log(kappa / (2 * np.pi * self.beta * self.kappa))
         return Curve(self.mu, -self.kappa / (2 * self.beta * kappa), alpha, height, True)
+
+    def left_out_normal(self, shift: float) -> tuple[Array, Array, Array, Array]:
+        """Give (centre, slope, power, height) of the Normal at the mode without a learned x.
+
+        Leaving x out takes the share u = slope × (x − centre)² off beta, and its log density is
+        height − log(1 − u) / 2 + power × u / (1 − u).
+        """
+        stretch, divisor = divide(self.kappa, self.kappa - 1, np.nan), self.alpha - 0.5 + shift
+        height = 0.5 * (log(divide(divisor, self.beta, np.nan)) - LOG_TWO_PI)
+        return self.mu, divide(stretch, 2 * self.beta, np.nan), -divisor * stretch, height
 
     def log_evidence(self, sample: Sample) -> Array:
         after = self.given(sample)

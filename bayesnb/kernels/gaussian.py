@@ -119,3 +119,31 @@ def curve_sums(
             for i in range(size):
                 result[start + i, k] = total[i] + height
     return result
+
+
+@kernel
+def left_out_sums(
+    values: Array, centre: Array, inverse_scale: Array, curve: Array, own: Array
+) -> Array:
+    """Sum `Belief.left_out_normal` over each row's cells, in the row's own class alone.
+
+    `curve` is (classes, columns, 6): its four arrays, the mean, and the greatest squared distance
+    from the mean that is not declined.
+    """
+    result = np.empty(len(values))
+    for i in range(len(values)):
+        total, product, of_class = 0.0, 1.0, curve[own[i]]
+        for j in range(values.shape[1]):
+            if np.isnan(np.float64(values[i, j])):
+                continue
+            x = (values[i, j] - centre[j]) * inverse_scale[j]
+            u = of_class[j, 1] * (x - of_class[j, 0]) ** 2
+            if not ((x - of_class[j, 4]) ** 2 <= of_class[j, 5] and u < 0.9995):
+                total = np.nan
+                break
+            total += of_class[j, 3] + of_class[j, 2] * u / (1 - u)
+            product *= 1 - u
+            if product < 1e-200:
+                total, product = total - np.log(product) / 2, 1.0
+        result[i] = total - np.log(product) / 2
+    return result
