@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesnb.checks import listed, shown
 from bayesnb.inputs.target import find_labels
+from bayesnb.labelled import as_labelled, has_no_index, plain_labels, positions_of
 from bayesnb.numerics import Array
 
 
@@ -39,20 +40,17 @@ class Decision:
 
 def read_loss(loss: Any, classes: Array) -> tuple[Array, Array]:
     """Return the loss as (classes, actions) in the order of `classes`, and the actions' labels."""
-    if isinstance(loss, dict):
-        loss = pd.DataFrame(loss)
-    actions = np.asarray(loss.columns) if hasattr(loss, "columns") else None
+    loss, actions = as_labelled(loss), None
+    if isinstance(loss, pd.Series) and loss.index.nlevels == 2:
+        loss = loss.unstack(sort=False)
     if isinstance(loss, pd.DataFrame):
-        rows = find_labels(np.asarray(loss.index), classes)
-        if (rows >= 0).all() and loss.index.is_unique:
-            loss = loss.iloc[rows]
-        elif not loss.index.equals(pd.RangeIndex(len(loss))):
-            raise ValueError(
-                f"The rows of loss must be the classes {listed(classes)}, once each; "
-                f"got {listed(loss.index)}."
-            )
-        elif isinstance(loss.columns, pd.RangeIndex):  # With no labels at all, it is an array.
-            actions = None
+        found = find_labels(np.asarray(loss.index), classes) >= 0
+        # With no labels at all, it is an array.
+        if found.all() or not (has_no_index(loss) and isinstance(loss.columns, pd.RangeIndex)):
+            actions = np.asarray(loss.columns)
+            if found.any() or not has_no_index(loss):
+                labels = plain_labels(classes), plain_labels(loss.index)
+                loss = loss.iloc[positions_of(*labels, "The rows of loss, which are the classes,")]
     try:
         values = np.asarray(loss, dtype=float)
     except (TypeError, ValueError) as error:

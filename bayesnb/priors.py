@@ -2,16 +2,20 @@
 
 A posterior's parameters are arrays whose first axis follows the model's ``classes_``, and
 ``posterior[i]`` picks one class.
+
+A parameter given as a Series, dict or frame is matched to the classes or levels by its labels.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesnb import markup
-from bayesnb.checks import check_whole, shown
+from bayesnb.checks import check_whole, listed, shown
+from bayesnb.labelled import as_labelled, as_series, has_no_index, plain_labels, positions_of
 from bayesnb.numerics import Array, log_gamma_draws, log_softmax
 
 MOST_SHOWN = 12
@@ -19,20 +23,76 @@ MOST_SHOWN = 12
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior:
-    """What the priors share: checked parameters, equality and a readable repr."""
+    """What the priors share: checked parameters, equality and a readable repr.
 
+    `classes` labels the parameters' axis of classes. Without it, that axis follows ``classes_``.
+    """
+
+    classes: tuple[Any, ...] | None = field(default=None, kw_only=True)
     _signed: ClassVar[tuple[str, ...]] = ()
     _level_axes: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
-        for name, value in self._parameters().items():
+        kind = type(self).__name__
+        for name, value in self._without_labels().items():
             object.__setattr__(self, name, self._checked(name, value))
         shapes = [np.shape(value) for value in self._parameters().values()]
         if len(set(shapes) - {()}) > 1:
-            raise ValueError(f"The parameters of {type(self).__name__} differ in shape: {shapes}.")
+            raise ValueError(f"The parameters of {kind} differ in shape: {shapes}.")
+        if self.classes is not None:
+            classes = plain_labels(self.classes)
+            object.__setattr__(self, "classes", classes)
+            sizes = {len(value) for value in self._by_class().values()}
+            if sizes != {len(classes)} or len(set(classes)) < len(classes):
+                raise ValueError(f"{kind} needs one value for each class, once: {listed(classes)}.")
 
     def _parameters(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "levels"}
+        names = (f.name for f in fields(self) if f.name not in ("classes", "levels"))
+        return {name: getattr(self, name) for name in names}
+
+    def _by_class(self) -> dict[str, Array]:
+        """Pick the parameters that have an axis of classes."""
+        return {
+            k: v for k, v in self._parameters().items() if np.ndim(v) > max(0, self._level_axes)
+        }
+
+    def _without_labels(self) -> dict[str, Any]:
+        """Move the parameters' labels to `classes`, and return their values in that order."""
+        given = {name: as_series(value) for name, value in self._parameters().items()}
+        labelled = {name: value for name, value in given.items() if isinstance(value, pd.Series)}
+        bare = [name for name in given if name not in labelled and np.ndim(given[name])]
+        if labelled and bare and self.classes is None:
+            raise ValueError(
+                f"{type(self).__name__}'s {bare[0]} has no labels, but its "
+                f"{next(iter(labelled))} has. Label both by class, or neither."
+            )
+        return given | {
+            name: np.array(value.tolist())[self._align("classes", name, value.index)]
+            for name, value in labelled.items()
+        }
+
+    def _align(self, axis: str, name: str, index: pd.Index) -> list[int]:
+        """Order a parameter's labels as the axis has them. The first labels given set the axis."""
+        labels = plain_labels(index)
+        if getattr(self, axis) is None:
+            object.__setattr__(self, axis, tuple(dict.fromkeys(labels)))
+        subject = f"The {axis} of {type(self).__name__}'s {name}"
+        return positions_of(plain_labels(getattr(self, axis)), labels, subject)
+
+    def _for_classes(self, labels: Sequence[Any], subject: str) -> Self:
+        """Lay the parameters out for these classes, in this order."""
+        if self.classes is None:
+            return self
+        positions = {label: position for position, label in enumerate(self.classes)}
+        if lacking := [label for label in labels if label not in positions]:
+            raise ValueError(
+                f"{subject} lacks the class {listed(lacking)}; it has {listed(self.classes)}."
+            )
+        return self._take([positions[label] for label in labels])
+
+    def _take(self, which: int | list[int]) -> Self:
+        taken: dict[str, Any] = {name: value[which] for name, value in self._by_class().items()}
+        return replace(self, classes=None, **taken)
 
     def _checked(self, name: str, value: Any) -> float | Array:
         subject = f"{type(self).__name__}'s {name}"
@@ -49,6 +109,8 @@ class Prior:
         return array if array.ndim else float(array)
 
     def _identity(self) -> tuple[Any, ...]:
+        if self.classes is not None:
+            return (frozenset((label, self[k]) for k, label in enumerate(self.classes)),)
         values = [np.asarray(value) + 0.0 for value in self._parameters().values()]
         return type(self), getattr(self, "levels", None), *((v.shape, v.tobytes()) for v in values)
 
@@ -59,19 +121,15 @@ class Prior:
         return hash(self._identity())
 
     def __getitem__(self, position: int) -> Self:
-        by_class = {
-            name: value[position]
-            for name, value in self._parameters().items()
-            if np.ndim(value) > self._level_axes
-        }
-        if not by_class:
+        if not self._by_class():
             raise IndexError(f"{self!r} has no axis of classes.")
-        return replace(self, **by_class)
+        return self._take(position)
 
     def __repr__(self) -> str:
         parts = [f"{name}={_brief(value)}" for name, value in self._parameters().items()]
-        if levels := getattr(self, "levels", None):
-            parts.append(f"levels={shown(levels)}")
+        for axis in ("levels", "classes"):
+            if labels := getattr(self, axis, None):
+                parts.append(f"{axis}={shown(labels)}")
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def _repr_html_(self) -> str:
@@ -86,7 +144,8 @@ class Prior:
         headings, rows = list(names[:MOST_SHOWN]), [list(map(_brief, row)) for row in corner]
         if values.ndim > 1:
             headings = ["", *headings]
-            rows = [[f"classes_[{k}]", *row] for k, row in enumerate(rows)]
+            classes = self.classes or [f"classes_[{k}]" for k in range(len(rows))]
+            rows = [[label, *row] for label, row in zip(classes, rows, strict=False)]
         hidden = values.size - corner.size
         return markup.panel(
             markup.heading(type(self).__name__),
@@ -109,9 +168,9 @@ class Dirichlet(Prior):
 
     Parameters
     ----------
-    concentration : float, sequence or mapping
+    concentration : float, sequence, mapping, Series or frame
         The pseudo-counts a: one for all levels, one a level, or an array (classes, levels).
-        A mapping gives the levels too.
+        A mapping or Series gives the levels too, and a frame the classes (rows) and levels.
     levels : sequence, optional
         The labels along the last axis.
 
@@ -126,9 +185,6 @@ class Dirichlet(Prior):
     _level_axes = 1
 
     def __post_init__(self) -> None:
-        if isinstance(self.concentration, Mapping):
-            object.__setattr__(self, "levels", self.concentration.keys())
-            object.__setattr__(self, "concentration", list(self.concentration.values()))
         super().__post_init__()
         if self.levels is not None:
             levels = tuple(self.levels)
@@ -138,6 +194,23 @@ class Dirichlet(Prior):
                     f"Dirichlet needs one concentration for each of the distinct levels "
                     f"{shown(levels)}; got {_brief(self.concentration)}."
                 )
+
+    def _without_labels(self) -> dict[str, Any]:
+        given = as_labelled(self.concentration)
+        if not isinstance(given, pd.Series | pd.DataFrame):
+            return {"concentration": given}
+        values = np.array(given.to_numpy().tolist())
+        if isinstance(given, pd.DataFrame) and not has_no_index(given):
+            values = values[self._align("classes", "concentration", given.index)]
+        levels = self._align("levels", "concentration", given.axes[-1])
+        return {"concentration": values[..., levels]}
+
+    def _for_levels(self, labels: Sequence[Any], subject: str) -> Self:
+        """Lay the concentrations out for these levels, in this order."""
+        if self.levels is None:
+            return self
+        order = positions_of(labels, self.levels, subject)
+        return replace(self, concentration=self.concentration[..., order], levels=tuple(labels))
 
     def sample_log(self, draws: int = 1000, random_state: Any = None) -> Array:
         """Draw log θ, shape (draws, ..., levels); finite even where θ would underflow."""

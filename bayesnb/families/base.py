@@ -7,7 +7,7 @@ Classes are the last axis of every statistic.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, Type
 import numpy as np
 
 from bayesnb.blocks import blocks
-from bayesnb.checks import shown
+from bayesnb.checks import listed, shown
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target
+from bayesnb.labelled import plain_labels
 from bayesnb.numerics import Array
 from bayesnb.priors import Prior
 
@@ -79,9 +80,9 @@ class Family(ABC):
 
     def __repr__(self) -> str:
         changed = [
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in fields(self)
-            if field.default is MISSING or getattr(self, field.name) != field.default
+            f"{each.name}={getattr(self, each.name)!r}"
+            for each in fields(self)
+            if each.default is MISSING or getattr(self, each.name) != each.default
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -92,6 +93,8 @@ class Term(ABC):
 
     family: Any
     columns: Columns
+    # The classes' labels, which only a term with a labelled prior is told.
+    classes: tuple[Any, ...] = field(default=(), kw_only=True)
 
     # Whether one odd cell can score a class arbitrarily low, as a number can and a level cannot.
     unbounded: ClassVar[bool] = False
@@ -110,6 +113,29 @@ class Term(ABC):
         return True
 
     @cached_property
+    def prior(self) -> Any:
+        """The family's prior, if it has one, laid out for this term's classes."""
+        given = self.family.prior
+        subject = f"The prior of column {shown(self.columns[0])}"
+        return given and given._for_classes(self.classes, subject)
+
+    def labelled(self, labels: Array) -> Self:
+        """Take the classes' labels, if the prior needs them."""
+        if getattr(self.family.prior, "classes", None) is None:
+            return self
+        classes = plain_labels(labels)
+        return self if classes == self.classes else replace(self, classes=classes)
+
+    def check_labels(self) -> None:
+        """Raise ValueError if the prior names a class that the model does not have."""
+        named = getattr(self.family.prior, "classes", None) or ()
+        if strangers := [label for label in named if label not in self.classes]:
+            raise ValueError(
+                f"The prior of column {shown(self.columns[0])} names {listed(strangers)}, but the "
+                f"classes are {listed(self.classes)}. If more are to come, use partial_fit."
+            )
+
+    @cached_property
     def _tables(self) -> dict[Any, Any]:
         return {}
 
@@ -121,7 +147,7 @@ class Term(ABC):
         return self._tables[key]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     # Statistics
 
@@ -157,9 +183,8 @@ class Term(ABC):
 
     def check(self, estimate: str) -> None:
         """Raise ValueError if the prior does not fit the classes, or the estimate is undefined."""
-        prior = self.family.prior
-        for value in prior._parameters().values() if prior is not None else ():
-            if np.ndim(value) > max(0, prior._level_axes) and len(value) != self.n_classes:
+        for value in self.prior._by_class().values() if self.prior is not None else ():
+            if len(value) != self.n_classes:
                 raise ValueError(
                     f"The prior of column {shown(self.columns[0])} is for {len(value)} classes, "
                     f"but there are {self.n_classes}."

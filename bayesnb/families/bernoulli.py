@@ -48,7 +48,7 @@ class Bernoulli(Family):
 @dataclass(frozen=True, eq=False)
 class BernoulliTerm(CategoricalTerm):
     def _given_concentration(self) -> Array:
-        prior = self.family.prior
+        prior = self.prior
         return np.stack(np.broadcast_arrays(prior.beta, prior.alpha)).reshape(2, -1)
 
     def codes(self, table: Table) -> Array:

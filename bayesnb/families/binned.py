@@ -10,6 +10,7 @@ import numpy as np
 from bayesnb.checks import check_whole, shown
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.moments import TOLERANCES, precision_of
 from bayesnb.inputs.levels import MISSING, Levels
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target
@@ -71,6 +72,10 @@ class Binned(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "BinnedTerm":
+        if isinstance(self.prior, Dirichlet) and self.cuts is not None:
+            subject = f"To match the bins of column {shown(columns[0])}, the prior's levels"
+            self.prior._for_levels(Bins.at(self.cuts).values, subject)
+
         def cuts_of(column: Column) -> Sequence[float]:
             if self.cuts is not None:
                 return self.cuts
@@ -89,6 +94,9 @@ def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[flo
     else:
         values, which = np.unique(x[present], return_inverse=True)
         mass = np.bincount(which, weights[present])
+    # The range of a column's rounding is about four of its deviations.
+    if values[-1] - values[0] <= 4 * TOLERANCES[precision_of(values)] * abs(values[-1]):
+        return []
     bins = bins or int(np.clip(round(np.cbrt(mass.sum())), 2, MOST_DEFAULT_BINS))
     after = np.arange(len(values) - 1)
     if len(values) > bins:

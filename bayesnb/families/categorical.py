@@ -66,11 +66,13 @@ class Categorical(Family):
             object.__setattr__(self, "categories", categories)
         levels = self._levels()
         shape = np.shape(self.prior.concentration) if self.prior else ()
-        labelled = getattr(self.prior, "levels", None) or levels.values
-        if shape and (shape[-1] != len(levels) or labelled != levels.values):
+        if self.categories and isinstance(self.prior, Dirichlet):
+            subject = "To match categories, the prior's levels"
+            object.__setattr__(self, "prior", self.prior._for_levels(levels.values, subject))
+        if shape and shape[-1] != len(levels):
             raise ValueError(
                 f"{self.prior!r} has a concentration a level, so categories must list those "
-                f"levels in order; got {shown(self.categories)}."
+                f"levels; got {shown(self.categories)}."
             )
 
     def _levels(self) -> Levels:

@@ -52,7 +52,11 @@ class CountedTerm(ParametricTerm):
 
     def _given_concentration(self) -> Array | float:
         """Return the prior's concentration: a number, or (levels, 1 or classes)."""
-        concentration = self.family.prior.concentration
+        prior = self.prior
+        # Early model files may hold levels that label no bin, and those go by position.
+        if (levels := getattr(prior, "levels", None)) and set(levels) == set(self.labels()[0]):
+            prior = prior._for_levels(self.labels()[0], "The prior's levels")
+        concentration = prior.concentration
         return np.atleast_2d(concentration).T if np.ndim(concentration) else concentration
 
     @cached_property

@@ -1,6 +1,6 @@
 """The Gaussian family. Its arithmetic is done in standard units, so scale cannot matter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from types import ModuleType
 from typing import Any, Self
@@ -27,8 +27,12 @@ from bayesnb.inputs.target import Target
 from bayesnb.numerics import LOG_TWO_PI, SMALLEST, Array, divide, log_gamma_draws
 from bayesnb.priors import NormalInverseGamma
 
-# In standard units: mean 0 and variance 1 over all classes.
+# For a column with mean 0 and variance 1 over all classes.
 DEFAULT_PRIOR = NormalInverseGamma(mu=0.0, kappa=0.1, alpha=1.0, beta=0.25)
+# A class's default beta is at most this many times its own variance, or the classes' median.
+MOST_VARIANCES = 10.0
+# With a smaller beta, a far value's square would overflow.
+LEAST_BETA = 1e-80
 # Standardised values stop here, so that their squares stay finite.
 FARTHEST = 1e100
 # Past this spread, or its inverse, a variance in the user's units is too much for a float.
@@ -43,7 +47,9 @@ class Gaussian(Family):
     ----------
     prior : NormalInverseGamma, optional
         The default is weak and follows the column's own mean and variance over all classes:
-        mu = mean, kappa = 0.1, alpha = 1, beta = variance / 4.
+        mu = mean, kappa = 0.1, alpha = 1, beta = variance / 4. Where the classes are far
+        narrower than the column, beta stops at 10 times the larger of the class's own variance
+        and the median class's, and kappa shrinks with it.
 
     Examples
     --------
@@ -59,12 +65,15 @@ class Gaussian(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "GaussianTerm":
-        return GaussianTerm(self, columns, Moments.empty(len(columns)))
+        return GaussianTerm(self, columns, Moments.empty(len(columns)), narrows_prior=True)
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianTerm(ParametricTerm):
+    """Without `narrows_prior`, as in early model files, all classes share one default prior."""
+
     moments: Moments
+    narrows_prior: bool = field(default=False, kw_only=True)
     unbounded = True
 
     @property
@@ -88,7 +97,8 @@ class GaussianTerm(ParametricTerm):
         return replace(self, moments=reduce(Moments.plus, parts))
 
     def plus(self, other: Self) -> Self:
-        return replace(self, moments=self.moments.plus(other.moments))
+        narrows = self.narrows_prior and other.narrows_prior
+        return replace(self, moments=self.moments.plus(other.moments), narrows_prior=narrows)
 
     def minus(self, other: Self) -> Self:
         return replace(self, moments=self.moments.minus(other.moments, self.columns))
@@ -108,31 +118,52 @@ class GaussianTerm(ParametricTerm):
     @cached_property
     def units(self) -> tuple[Array, Array]:
         """The centre and scale of standard units, each (columns, 1)."""
-        total, centre, scale = self.moments.pooled
-        scale = np.where(self.moments.constant, 0.0, scale)
-        if (prior := self.family.prior) is not None:
+        total, centre, deviation = self.moments.pooled
+        scale = np.where(self.moments.constant, 0.0, deviation)
+        if self.narrows_prior:
+            # An outlier drags the mean to where the other classes' values would round together.
+            centre = self.moments.middle_mean
+        if (prior := self.prior) is not None:
             centre = np.where(total > 0, centre, np.mean(prior.mu))
             # A prior far wider than the data, or far from them, must not overflow either.
             reach = np.sqrt(np.max(prior.beta)) + np.abs(centre - np.mean(prior.mu))
-            scale = np.where(scale > 0, np.maximum(scale, 1e-50 * reach), reach)
+            # Rounding must stay below the least spread that the MLE counts.
+            rounding = 1e8 * (deviation - scale)
+            scale = np.where(scale > 0, np.maximum(scale, 1e-50 * reach), reach + rounding)
         return centre[:, None], np.where(scale > 0, scale, 1.0)[:, None]
 
     @cached_property
     def sample(self) -> Sample:
         centre, scale = self.units
         count = self.moments.count * self.active[:, None]
-        mean = np.where(count > 0, self.moments.mean - centre, 0.0) / scale
-        return Sample(count, mean, count * (self.moments.deviation / scale) ** 2)
+        mean = np.where(count > 0, self.moments.mean_from(centre), 0.0) / scale
+        deviation = np.where(count > 0, self.moments.deviation, 0.0) / scale
+        return Sample(count, mean, count * deviation**2)
 
     @cached_property
     def before(self) -> Belief:
         centre, scale = self.units
-        prior = self.family.prior or DEFAULT_PRIOR
-        mu, beta = prior.mu, prior.beta
-        if self.family.prior is not None:
-            mu, beta = (mu - centre) / scale, np.maximum(beta / scale / scale, 1e-80)
+        prior = self.prior or DEFAULT_PRIOR
+        mu, kappa, beta = prior.mu, prior.kappa, prior.beta
+        if self.prior is not None:
+            mu, beta = (mu - centre) / scale, np.maximum(beta / scale / scale, LEAST_BETA)
+        elif self.narrows_prior:
+            mu, beta = self._default_mu(), self._narrowed_beta()
+            kappa = kappa * beta / prior.beta
         shape = self.moments.count.shape
-        return Belief(*(np.broadcast_to(v, shape) for v in (mu, prior.kappa, prior.alpha, beta)))
+        return Belief(*(np.broadcast_to(v, shape) for v in (mu, kappa, prior.alpha, beta)))
+
+    def _default_mu(self) -> Array:
+        count, mean, _ = self.sample
+        return divide((count * mean).sum(axis=1), count.sum(axis=1))[:, None]
+
+    def _narrowed_beta(self) -> Array:
+        """Keep a far class or an outlier, which widens the column, from blurring the others."""
+        count, _, squares = self.sample
+        measured = (count >= 3 - 1e-9) & ~self.moments.constant_in_class
+        own = np.where(measured, divide(squares, count), DEFAULT_PRIOR.beta)
+        variance = np.maximum(own, np.median(own, axis=1, keepdims=True))
+        return (MOST_VARIANCES * variance).clip(LEAST_BETA, DEFAULT_PRIOR.beta)
 
     @cached_property
     def after(self) -> Belief:
@@ -274,7 +305,10 @@ class GaussianTerm(ParametricTerm):
         return NormalInverseGamma(centre + scale * mu, kappa, alpha, beta)
 
     def prior_of(self, name: Column) -> NormalInverseGamma:
-        return self.family.prior or self._in_user_units(self.before, name)[0]
+        if self.family.prior is not None:
+            return self.family.prior
+        prior = self._in_user_units(self.before, name)
+        return prior if np.ptp(prior.kappa) else prior[0]
 
     def posterior(self, name: Column) -> NormalInverseGamma:
         return self._in_user_units(self.after, name)

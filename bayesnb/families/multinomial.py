@@ -63,7 +63,7 @@ class Multinomial(Family):
     ) -> "MultinomialTerm":
         shape = np.shape(self.prior.concentration) if self.prior else ()
         labelled = getattr(self.prior, "levels", None)
-        if (shape and shape[-1] != len(columns)) or (labelled and labelled != tuple(columns)):
+        if (shape and shape[-1] != len(columns)) or (labelled and set(labelled) != set(columns)):
             raise ValueError(f"{self.prior!r} does not match the columns {shown(columns)}.")
         return MultinomialTerm(self, columns, smoothing, np.zeros((len(columns), 0)))
 

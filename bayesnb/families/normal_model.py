@@ -78,7 +78,9 @@ class Belief(NamedTuple):
         gap = sample.mean - self.mu
         share = sample.count / kappa
         beta = self.beta + (sample.squares + self.kappa * share * gap**2) / 2
-        return Belief(self.mu + share * gap, kappa, self.alpha + sample.count / 2, beta)
+        # Stepping from the nearer end keeps the digits of a narrow class far from the prior.
+        mu = np.where(share > 0.5, sample.mean - self.kappa / kappa * gap, self.mu + share * gap)
+        return Belief(mu, kappa, self.alpha + sample.count / 2, beta)
 
     def modal_variance(self, estimate: str) -> Array:
         return self.beta / (self.alpha + MODE_SHIFTS[estimate])

@@ -99,7 +99,7 @@ class PoissonTerm(ParametricTerm):
     @cached_property
     def before(self) -> tuple[Array, Array]:
         count, total, _ = self.sums
-        if (prior := self.family.prior) is not None:
+        if (prior := self.prior) is not None:
             shape, rate = prior.shape, prior.rate
         else:
             shape, rate = 1.0, ((count.sum(axis=1) + 1) / (total.sum(axis=1) + 1))[:, None]

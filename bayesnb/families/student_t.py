@@ -51,8 +51,9 @@ class StudentT(Family):
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "StudentTTerm":
         width = len(columns)
+        values, members = np.zeros((0, width)), np.zeros((0, 0))
         return StudentTTerm(
-            self, columns, Moments.empty(width), np.zeros((0, width)), np.zeros((0, 0))
+            self, columns, Moments.empty(width), values, members, narrows_prior=True
         )
 
 
@@ -89,6 +90,9 @@ class StudentTTerm(GaussianTerm):
             if high > low:
                 scale[j] = (high - low) / NORMAL_INTERQUARTILE_RANGE
         return centre, scale
+
+    def _default_mu(self) -> Array:
+        return np.zeros(1)  # The median, which is the centre.
 
     def axes(self) -> dict[str, tuple[str, list[str]]]:
         return dict.fromkeys(["location", "scale"], ("column", list(map(str, self.columns))))

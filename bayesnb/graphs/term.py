@@ -92,8 +92,12 @@ class GraphTerm(Term):
             term.__dict__["layout"] = self.layout
         return term
 
+    def labelled(self, labels: Array) -> Self:
+        margins = tuple(margin.labelled(labels) for margin in self.margins)
+        return self if margins == self.margins else self._with(margins)
+
     def summarise(self, table: Table, target: Target) -> Self:
-        term = self._with(margin.summarise(table, target) for margin in self.margins)
+        term = self._with(m.summarise(table, target).labelled(target.labels) for m in self.margins)
         layout = term.layout
         counts = np.zeros((layout.n_cells - layout.n_own_cells, target.n_classes))
         for rows in blocks(table.n_rows if len(counts) else 0, len(self.columns), 2**21):

@@ -96,6 +96,7 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
         blank = self._blank(table)
         table, target = labelled_rows(table, y, sample_weight)
         state = self._settle(blank, table, target).summarise(table, target).with_declared()
+        state.check_labels()
         state.log_prior("bayes")
         closed = _too_large_to_sample(state)
         model = program.build_pymc(state, leave_out=closed)

@@ -1,6 +1,5 @@
 """The classes, their counts and their prior."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +11,7 @@ from bayesnb.checks import listed, shown
 from bayesnb.families.base import subtract_counts, take_classes
 from bayesnb.families.dirichlet_tables import DirichletTables, cleared, pseudo_counts
 from bayesnb.inputs.target import as_labels, find_labels, join_labels, read_target
+from bayesnb.labelled import as_series
 from bayesnb.numerics import Array, log, log_gamma_draws
 from bayesnb.priors import Dirichlet
 
@@ -40,7 +40,18 @@ class Classes:
             prior, levels = _read_probabilities(class_prior)
         else:
             prior, levels = np.array(class_prior.concentration), class_prior.levels
-        labels = None if levels is None else as_labels(list(levels))
+            if prior.ndim == 2 and 1 in prior.shape:  # A frame of one row, or of one column.
+                levels = class_prior.classes if prior.shape[1] == 1 else levels
+                prior = prior.ravel()
+        if prior.ndim > 1:
+            raise ValueError(f"class_prior needs one number a class; got {shown(class_prior)}.")
+        labels = None
+        if levels is not None:
+            given = as_labels(list(levels))
+            labels = join_labels(given, given)
+            if len(labels) < len(given):
+                raise ValueError(f"class_prior must name each class once; got {listed(given)}.")
+            prior = prior[find_labels(given, labels)]
         return cls(np.zeros(0), np.zeros(0), np.zeros(0), prior, labels, fixed)
 
     def __len__(self) -> int:
@@ -126,8 +137,9 @@ class Classes:
 
 
 def _read_probabilities(given: Any) -> tuple[Array, Any]:
-    labelled = dict(given.items()) if isinstance(given, Mapping | pd.Series) else None
-    values = np.array(list(labelled.values()) if labelled else given)
+    series = as_series(given)
+    labels = series.index if isinstance(series, pd.Series) else None
+    values = np.array(given if labels is None else series.tolist())
     if not (
         values.dtype.kind in "iuf"
         and values.ndim == 1
@@ -138,4 +150,4 @@ def _read_probabilities(given: Any) -> tuple[Array, Any]:
             "class_prior must be a Dirichlet, or probabilities that are not negative and sum to 1; "
             f"got {shown(given)}."
         )
-    return values / values.sum(), labelled
+    return values / values.sum(), labels

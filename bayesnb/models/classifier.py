@@ -244,7 +244,8 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         loss : array or DataFrame, shape (classes, actions)
             The cost of each action when the row's class is the true one. A frame's index is
             matched to the classes and its columns name the actions. An array's first columns are
-            the classes; any further one is an extra action, named by its position.
+            the classes; any further one is an extra action, named by its position. A frame with
+            no index, such as Polars's, may hold the classes in a column of strings.
 
         Returns
         -------

@@ -112,13 +112,23 @@ class ClosedFormClassifier(GenerativeClassifier):
         self._learned = state
         return self
 
-    def _learn(self, state: State, table: Table, y: Any, classes: Any, sample_weight: Any) -> Self:
+    def _learn(
+        self,
+        state: State,
+        table: Table,
+        y: Any,
+        classes: Any,
+        sample_weight: Any,
+        whole: bool = False,
+    ) -> Self:
         table, target = labelled_rows(table, y, sample_weight)
         if classes is not None:
             state = replace(state, classes=state.classes.declaring(classes))
         state = replace(state, classes=state.classes.named_like(y))
         state = self._settle(state, table, target)
         batch = state.summarise(table, target)
+        if whole:
+            batch.check_labels()
         return self._adopt(state.plus(batch) if len(state.classes) else batch)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -132,7 +142,7 @@ class ClosedFormClassifier(GenerativeClassifier):
             A weight of w equals w copies of the row.
         """
         table = first_table(X, self.features)
-        return self._learn(self._blank(table), table, y, None, sample_weight)
+        return self._learn(self._blank(table), table, y, None, sample_weight, whole=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn these rows too. New classes, levels and words may come at any time.

@@ -27,6 +27,15 @@ class State:
     classes: Classes
     terms: tuple[Term, ...]
 
+    def __post_init__(self) -> None:
+        terms = tuple(term.labelled(self.classes.labels) for term in self.terms)
+        object.__setattr__(self, "terms", terms)
+
+    def check_labels(self) -> None:
+        """Refuse a prior that names an unknown class, once no more classes are expected."""
+        for term in self.with_declared().parts():
+            term.check_labels()
+
     def waiting(self) -> Columns:
         if not self.terms and not self.schema.dropped:
             return self.schema.columns
