@@ -13,6 +13,7 @@ import bayesnb as bnb
 from bayesnb.calibration.forest import Forest
 from bayesnb.calibration.pooling import Evidence, Pool, Spreads
 from bayesnb.calibration.process import NOISE, GaussianProcess
+from bayesnb.inputs.target import Target
 
 BOTH = [bnb.Calibrated(), bnb.AutoBayes()]
 INNER = [
@@ -44,18 +45,19 @@ def test_the_pool_finds_the_mode_and_its_one_step_leave_one_out_is_close():
             range(120), truth
         ].sum()
 
-    pool = Pool.fit(evidence, truth, *prior)
+    target = Target(np.arange(3), truth)
+    pool = Pool.fit(evidence, target, *prior)
     assert loss(pool.mode) - optimize.minimize(loss, np.zeros(8)).fun < 0.02
     others = [np.arange(120) != i for i in range(120)]
     refits = [
-        Pool.fit(evidence.rows(r), truth[r], *prior).logits(evidence.rows(~r), prior[0])
+        Pool.fit(evidence.rows(r), target.rows(r), *prior).logits(evidence.rows(~r), prior[0])
         for r in others
     ]
     exact, quick, inside = (
         -log_softmax(logits, axis=1)[range(120), truth].mean()
         for logits in (
             np.vstack(refits),
-            pool.left_out_logits(evidence, truth, prior[0]),
+            pool.left_out_logits(evidence, target, prior[0]),
             pool.logits(evidence, prior[0]),
         )
     )
@@ -64,7 +66,7 @@ def test_the_pool_finds_the_mode_and_its_one_step_leave_one_out_is_close():
 
 def test_the_process_leaves_out_exactly():
     X, y = blobs(25)
-    process, left_out = GaussianProcess.fit(X, y, 2)
+    process, left_out = GaussianProcess.fit(X, Target(np.arange(2), y))
     kernel = Matern(np.sqrt(3 / process.sharpness), "fixed", nu=1.5)
     for i in range(25):
         rest = np.arange(25) != i
@@ -75,7 +77,7 @@ def test_the_process_leaves_out_exactly():
 def test_no_label_leaks_through_the_forest():
     rng = np.random.default_rng(0)
     x, y = rng.random((2000, 5), np.float32), rng.integers(2, size=2000)
-    forest, left_out = Forest.fit(x, np.ones(5, bool), y, 2, rng)
+    forest, left_out = Forest.fit(x, np.ones(5, bool), Target(np.arange(2), y), rng)
     assert np.mean(forest.scores(x).argmax(axis=1) == y) > 0.9
     assert np.mean(left_out.argmax(axis=1) == y) == pytest.approx(0.5, abs=0.045)
 
@@ -173,8 +175,13 @@ def test_what_cannot_be_done_says_so(model):
     X, y = blobs(30)
     with pytest.raises(TypeError, match="cannot be updated incrementally"):
         clone(model).fit(X, y).partial_fit(X, y)
-    with pytest.raises(ValueError, match="0.5.*whole numbers"):
-        clone(model).fit(X, y, sample_weight=y + 0.5 * (y == 0))
+    for ids in (np.arange(30), np.arange(30) % 28):
+        with pytest.raises(ValueError, match="looks like an ID"):
+            clone(model).fit(X, ids)
+    with pytest.raises(ValueError, match="looks like an ID"):
+        clone(model).fit(np.tile(X, (3, 1)), np.arange(90) % 30)
+    with pytest.raises(ValueError, match="at most 5,000"):
+        clone(model).fit(np.ones((20_000, 1)), np.arange(20_000) % 5001)
     with pytest.raises(TypeError, match="closed-form"):
         bnb.Calibrated(model).fit(X, y)
 

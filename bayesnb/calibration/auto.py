@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.calibration import process
-from bayesnb.calibration.base import CalibratedClassifier, Calibration, calibration_rows
+from bayesnb.calibration.base import CalibratedClassifier, Fitted, calibration_rows
 from bayesnb.calibration.forest import Forest
 from bayesnb.calibration.members import Member, Stack
 from bayesnb.calibration.points import Encoder, PointScores
@@ -23,7 +23,7 @@ from bayesnb.graphs.layout import MOST_NUMBERS
 from bayesnb.graphs.term import GraphTerm
 from bayesnb.inputs.table import Table
 from bayesnb.inputs.target import Target
-from bayesnb.models.classifier import labelled_rows
+from bayesnb.models.generative import ClosedFormClassifier
 from bayesnb.models.naive import NaiveBayes
 from bayesnb.numerics import Array
 
@@ -69,28 +69,29 @@ class AutoBayes(CalibratedClassifier):
         self.features = features
         self.random_state = random_state
 
-    def _features(self) -> Any:
-        return self.features
+    def _plain_model(self) -> NaiveBayes:
+        return NaiveBayes(self.features)
 
-    def _calibrate(self, table: Table, labels: Array) -> Calibration:
-        state = NaiveBayes(self.features).fit(table, labels)._state
-        target = labelled_rows(table, labels, None)[1]
-        candidates = Candidates(
-            state.terms, table, target, np.random.default_rng(self.random_state)
-        )
+    def _calibrate(self, model: ClosedFormClassifier, table: Table, target: Target) -> Fitted:
+        rng = np.random.default_rng(self.random_state)
+        candidates = Candidates(model._state.terms, table, target, rng)
         outcomes, truth = list(candidates.fit()), candidates.truth
         members, left_out = zip(*(o for o in outcomes if not isinstance(o, LeftOut)), strict=True)
         even = np.ones(len(members))
         prior = np.log(even / len(members)), even, Spreads(temperature=0.2, weight=1.2, offset=0.4)
         evidence, flat = Evidence.plain(np.stack(left_out, axis=2)), np.zeros(target.n_classes)
         stack, logs = Member.fit("stack", Stack(members), evidence, truth, flat, *prior)
-        notes = [
+
+        def log_loss(logs: Array) -> float:
+            return float(-np.average(own_class(logs, truth.codes), weights=truth.weights))
+
+        notes = tuple(
             (o.name, np.nan, o.reason)
             if isinstance(o, LeftOut)
-            else (o[0].name, float(-own_class(o[1], truth).mean()), "")
+            else (o[0].name, log_loss(o[1]), "")
             for o in outcomes
-        ]
-        return Calibration.of(state, stack, logs, truth, notes)
+        )
+        return Fitted(stack, logs, truth, model._state.log_prior("bayes"), notes)
 
     def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
         raise TypeError(
@@ -130,11 +131,9 @@ class Candidates:
             )
         )
         self.width = sum(len(term.columns) for term in (*self.numeric, *self.categorical))
-        sources = (
-            2 * len(TermScores.of(terms, "bayes", target.n_classes).names()) + target.n_classes
-        )
-        self.rows = calibration_rows(target.codes, target.n_classes * sources)
-        self.truth = target.codes[self.rows]
+        sources = 2 * len(TermScores.of(terms, "bayes", target.n_classes).names())
+        self.rows = calibration_rows(target, sources)
+        self.truth = target.rows(self.rows)
 
     def fit(self) -> Iterator[Outcome]:
         binned = self._binned() if self.width <= MOST_COLUMNS else []
@@ -153,6 +152,8 @@ class Candidates:
         points = encoder.read(self.table)
         # A shuffle of the sorted rows, so that their order in the table changes nothing.
         order = self.rng.permutation(np.lexsort([*encoder.for_forest(points).T, self.target.codes]))
+        if (weights := self.target.weights) is not None:  # Heavier rows tend to come first.
+            order = order[np.argsort(self.rng.standard_exponential(len(order)) / weights[order])]
         yield self._forest(encoder, points, order)
         yield self._process(encoder, points, order)
 
@@ -165,9 +166,8 @@ class Candidates:
 
     def _of_terms(self, name: str, terms: list[Term]) -> Outcome:
         source = TermScores.of(terms, "bayes", self.target.n_classes)
-        return Member.of_terms(
-            name, source, source.evidence(self.table.rows(self.rows), self.truth), self.truth
-        )
+        evidence = source.evidence(self.table.rows(self.rows), self.truth)
+        return Member.of_terms(name, source, evidence, self.truth, self.target.totals())
 
     def _aode(self, margins: list[CategoricalTerm]) -> Outcome:
         sizes = np.array([size for margin in margins for size in margin.sizes])
@@ -185,8 +185,8 @@ class Candidates:
         used = order[: min(50_000, int(MOST_FOREST_CELLS / 40 / classes))]
         if len(used) < min(len(order), 10 * classes):
             return LeftOut("forest", "it would cost too much")
-        x, truth = encoder.for_forest(points[used]), self.target.codes[used]
-        forest, left_out = Forest.fit(x, encoder.ordered, truth, classes, self.rng)
+        x = encoder.for_forest(points[used])
+        forest, left_out = Forest.fit(x, encoder.ordered, self.target.rows(used), self.rng)
         return self._of_points(
             "forest", PointScores(encoder, forest), used, left_out, FOREST_WEIGHT
         )
@@ -195,8 +195,8 @@ class Candidates:
         used = order[: process.MOST_ROWS]
         if len(used) * encoder.sizes.sum() > MOST_NUMBERS:
             return LeftOut("Gaussian process", "it would cost too much")
-        x, truth = encoder.for_process(points[used]), self.target.codes[used]
-        model, left_out = process.GaussianProcess.fit(x, truth, self.target.n_classes)
+        x = encoder.for_process(points[used])
+        model, left_out = process.GaussianProcess.fit(x, self.target.rows(used))
         return self._of_points(
             "Gaussian process", PointScores(encoder, model), used, left_out, PROCESS_WEIGHT
         )

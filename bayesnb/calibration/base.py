@@ -1,23 +1,25 @@
 """What `Calibrated` and `AutoBayes` share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesnb.blocks import serial_blas
 from bayesnb.calibration.conformal import log_odds, thresholds
+from bayesnb.calibration.copies import independent_rows
 from bayesnb.calibration.members import Member
-from bayesnb.checks import check_fraction, shown
+from bayesnb.checks import check_fraction
 from bayesnb.families.base import own_class
 from bayesnb.inputs.table import Table
-from bayesnb.inputs.target import read_weights
+from bayesnb.inputs.target import Target
 from bayesnb.models.classifier import FittedAtOnce, first_table, labelled_rows
+from bayesnb.models.generative import ClosedFormClassifier
 from bayesnb.models.state import State
-from bayesnb.numerics import SMALLEST, Array, softmax
+from bayesnb.numerics import SMALLEST, Array, divide, softmax
 
-MOST_COPIES = 10_000_000
+MOST_CLASSES = 5_000
 MOST_SCORES = 2**24
 CENTRING_STEPS = 12
 
@@ -31,12 +33,20 @@ class Calibration:
     scores: Array
     truth: Array
     notes: tuple[tuple[str, float, str], ...] = ()
+    weights: Array | None = None
 
-    @classmethod
-    def of(
-        cls, state: State, member: Member, left_out: Array, truth: Array, notes: Any = ()
-    ) -> Self:
-        return cls(state, member, own_class(log_odds(left_out), truth), truth, tuple(notes))
+
+class Fitted(NamedTuple):
+    """A member, with the leave-one-out log probabilities that it gave the rows of `target`.
+
+    `prior` is the log class prior that its predictions assume.
+    """
+
+    member: Member
+    left_out: Array
+    target: Target
+    prior: Array
+    notes: tuple[tuple[str, float, str], ...] = ()
 
 
 class CalibratedClassifier(FittedAtOnce):
@@ -49,31 +59,39 @@ class CalibratedClassifier(FittedAtOnce):
         return self._calibration.state
 
     @abstractmethod
-    def _features(self) -> Any: ...
+    def _plain_model(self) -> ClosedFormClassifier:
+        """Return the unfitted model whose terms are calibrated."""
 
     @abstractmethod
-    def _calibrate(self, table: Table, labels: Array) -> Calibration: ...
+    def _calibrate(self, model: ClosedFormClassifier, table: Table, target: Target) -> Fitted: ...
 
+    @serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows, with no held-out split.
 
-        A weight must be a whole number of copies, since rows are left out one at a time.
+        A weight of w equals w copies of the row. Copies make a row matter more beside the others,
+        but are not taken for more data, unless chance would give that many equal rows.
         """
-        table = first_table(X, self._features())
-        _, target = labelled_rows(table, y, None)
-        labels = target.labels[target.codes]
-        if sample_weight is not None:
-            copies = read_weights(sample_weight, table.n_rows)
-            if (copies % 1).any() or copies.sum() > MOST_COPIES:
-                worst = copies[np.lexsort([copies, copies % 1])[-1]]
-                raise ValueError(
-                    f"sample_weight holds {shown(worst)}, but {type(self).__name__} needs whole "
-                    f"numbers of copies, {MOST_COPIES:,} in all at most."
-                )
-            rows = np.repeat(np.arange(table.n_rows), copies.astype(np.intp))
-            table, labels = table.rows(rows), labels[rows]
-        with serial_blas:
-            self._learned = self._calibrate(table, labels)
+        model = self._plain_model()
+        table, listed = labelled_rows(first_table(X, model.features), y, sample_weight)
+        _check_classes(listed, type(self).__name__)
+        model.fit(table, listed.labels[listed.codes], listed.weights)
+        rows, target = independent_rows(model._state, table, listed)
+        _check_classes(target, type(self).__name__)
+        if not np.array_equal(rows, np.arange(table.n_rows)) or listed.weights is not None:
+            table = table.rows(rows)
+            model.fit(table, target.labels[target.codes], target.weights)
+        listed, target = listed.among(model.classes_), target.among(model.classes_)
+        member, left_out, scored, prior, notes = self._calibrate(model, table, target)
+
+        # A class's total weight says nothing of its columns. It only moves the class prior.
+        counts = listed.totals() * (target.totals().sum() / listed.totals().sum())
+        state = replace(model._state, classes=replace(model._state.classes, counts=counts))
+        shift = state.log_prior("bayes") - prior
+        scores = own_class(log_odds(left_out + shift), scored.codes)
+        weights = scored.row_weights() * divide(counts, target.totals())[scored.codes]
+        member = replace(member, base=member.base + shift)
+        self._learned = Calibration(state, member, scores, scored.codes, notes, weights)
         return self
 
     @serial_blas
@@ -102,11 +120,29 @@ class CalibratedClassifier(FittedAtOnce):
         """
         fitted, table = self._calibration, self._table(X)
         coverage = check_fraction("coverage", coverage)
-        least = thresholds(fitted.scores, fitted.truth, self.classes_, coverage, bool(per_class))
+        weights = np.ones(len(fitted.truth)) if fitted.weights is None else fitted.weights
+        least = thresholds(
+            fitted.scores, Target(self.classes_, fitted.truth, weights), coverage, bool(per_class)
+        )
         return self._normalised(table, log_odds) >= least - 1e-9
 
 
-def calibration_rows(truth: Array, width: int) -> Array:
+def _check_classes(target: Target, model: str) -> None:
+    classes, rows = target.n_classes, len(target.codes)
+    if classes > MOST_CLASSES:
+        raise ValueError(
+            f"y has {classes:,} classes, and {model} takes at most {MOST_CLASSES:,}. If y is not "
+            "an ID, group the rare classes or use NaiveBayes."
+        )
+    if classes >= 20 and classes > 0.8 * rows:
+        raise ValueError(
+            f"y looks like an ID: it has {classes:,} classes in {rows:,} rows. {model} needs "
+            "classes that recur. NaiveBayes can learn from one row a class."
+        )
+
+
+def calibration_rows(target: Target, sources: int) -> Array:
     """Take all rows or, where their scores would be too many to hold, a fixed random sample."""
-    most = max(1000, MOST_SCORES // width)
-    return np.sort(np.random.default_rng(0).permutation(len(truth))[:most])
+    # The offsets of all pairs of classes cost time too.
+    most = max(1000, MOST_SCORES // (target.n_classes * (sources + 1 + target.n_classes // 25)))
+    return np.sort(np.random.default_rng(0).permutation(len(target.codes))[:most])

@@ -1,13 +1,10 @@
 """One closed-form model, with its columns reweighted."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesnb.calibration.base import CalibratedClassifier, Calibration, calibration_rows
+from bayesnb.calibration.base import CalibratedClassifier, Fitted, calibration_rows
 from bayesnb.calibration.members import Member
 from bayesnb.calibration.pooling import Evidence
 from bayesnb.calibration.sources import TermScores
@@ -15,12 +12,11 @@ from bayesnb.checks import check_fraction, shown
 from bayesnb.families.base import Share
 from bayesnb.inputs.table import Table
 from bayesnb.inputs.target import Target
-from bayesnb.models.classifier import labelled_rows
 from bayesnb.models.dependent import OneGraphModel
 from bayesnb.models.generative import ClosedFormClassifier
 from bayesnb.models.naive import NaiveBayes
 from bayesnb.models.state import PRIOR_LINE
-from bayesnb.numerics import Array, softmax
+from bayesnb.numerics import softmax
 from bayesnb.uncertainty import interval
 
 # Up to here, a graph fits its own rows well enough to flatter their leave-one-out scores.
@@ -51,21 +47,16 @@ class Calibrated(CalibratedClassifier):
     def __init__(self, model: ClosedFormClassifier | None = None) -> None:
         self.model = model
 
-    def _features(self) -> Any:
-        return getattr(self.model, "features", None)
-
-    def _calibrate(self, table: Table, labels: Array) -> Calibration:
+    def _plain_model(self) -> ClosedFormClassifier:
         if not isinstance(self.model, ClosedFormClassifier | None):
             raise TypeError(
                 f"Calibrated needs a closed-form model like NaiveBayes; got {shown(self.model)}."
             )
-        model = (NaiveBayes() if self.model is None else clone(self.model)).fit(table, labels)
-        state, target = model._state, labelled_rows(table, labels, None)[1].among(model.classes_)
-        source = TermScores.of(state.terms, model.estimate, target.n_classes)
-        rows = calibration_rows(
-            target.codes, target.n_classes * (len(source.names()) + target.n_classes)
-        )
-        truth = target.codes[rows]
+        return NaiveBayes() if self.model is None else clone(self.model)
+
+    def _calibrate(self, model: ClosedFormClassifier, table: Table, target: Target) -> Fitted:
+        source = TermScores.of(model._state.terms, model.estimate, target.n_classes)
+        totals = target.totals()
         if (
             isinstance(model, OneGraphModel)
             and model._learns_graph()
@@ -73,13 +64,11 @@ class Calibrated(CalibratedClassifier):
         ):
             evidence = _with_graphs_from_other_rows(model, table, target)
         else:
-            evidence = source.evidence(table.rows(rows), truth)
-        member, left_out = Member.of_terms(type(model).__name__, source, evidence, truth)
-        # The weights were fitted under the rows' own class shares; the model's prior takes over.
-        prior = state.log_prior("bayes")
-        return Calibration.of(
-            state, replace(member, base=prior), left_out + prior - member.base, truth
-        )
+            rows = calibration_rows(target, len(source.names()))
+            target = target.rows(rows)
+            evidence = source.evidence(table.rows(rows), target)
+        member, left_out = Member.of_terms(type(model).__name__, source, evidence, target, totals)
+        return Fitted(member, left_out, target, member.base)
 
     def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
         member = self._calibration.member
@@ -116,6 +105,6 @@ def _with_graphs_from_other_rows(model: OneGraphModel, table: Table, target: Tar
         rest, held = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
         state = model._with_graph_from(table.rows(rest), target.rows(rest)).summarise(table, target)
         source = TermScores.of(state.terms, model.estimate, target.n_classes)
-        parts.append(source.evidence(table.rows(held), target.codes[held]))
+        parts.append(source.evidence(table.rows(held), target.rows(held)))
     stacked = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
     return stacked.rows(np.argsort(np.argsort(fold, kind="stable")))

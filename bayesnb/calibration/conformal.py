@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesnb.checks import listed, warn
 from bayesnb.families.base import is_own
+from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, log_sum_exp
 
 
@@ -17,16 +18,27 @@ def log_odds(logits: Array) -> Array:
     return np.where(first, of_top[:, None], logs - np.log1p(-np.exp(np.where(first, -1.0, logs))))
 
 
-def thresholds(
-    scores: Array, truth: Array, classes: Array, coverage: float, per_class: bool
-) -> Array:
-    """Give the least score that puts each class in the set."""
+def thresholds(scores: Array, target: Target, coverage: float, per_class: bool) -> Array:
+    """Give the least score that puts each class in the set.
 
-    def threshold(sample: Array) -> float:
-        rank = math.floor((len(sample) + 1) * (1 - coverage) + 1e-9)
-        return np.sort(sample)[min(rank, len(sample)) - 1] if rank and len(sample) else -np.inf
+    Weights may describe the rows to come, or only what matters most, so the sets cover both ways.
+    """
 
-    groups = [scores[truth == k] for k in range(len(classes))] if per_class else [scores]
+    def threshold(rows: Array) -> float:
+        rank = min(math.floor((len(rows) + 1) * (1 - coverage) + 1e-9), len(rows))
+        if not rank:
+            return -np.inf
+        rows = rows[np.argsort(scores[rows], kind="stable")]
+        below = target.row_weights()[rows].cumsum()
+        weighted = below.searchsorted(below[-1] * (rank - 1e-6) / len(rows))
+        return scores[rows[min(rank - 1, weighted)]]
+
+    classes = target.labels
+    groups = (
+        [np.flatnonzero(target.codes == k) for k in range(len(classes))]
+        if per_class
+        else [np.arange(len(scores))]
+    )
     result = np.resize([threshold(group) for group in groups], len(classes))
     if np.isneginf(result).any():
         needed = math.ceil(coverage / (1 - coverage) - 1e-9)

@@ -13,6 +13,7 @@ from scipy.special import xlogy
 
 from bayesnb.blocks import blocks
 from bayesnb.families.base import is_own
+from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, divide, log_gamma_draws
 
 TREES = 96
@@ -39,23 +40,23 @@ class Forest:
     low: Array
     high: Array
     child: Array
-    counts: Array
+    counts: sparse.csr_array
 
     @classmethod
     def fit(
-        cls, x: Array, ordered: Array, truth: Array, n_classes: int, rng: np.random.Generator
+        cls, x: Array, ordered: Array, target: Target, rng: np.random.Generator
     ) -> tuple[Self, Array]:
         """Return the forest, and the training rows' leave-one-out log probabilities."""
-        n_rows = len(x)
-        trees = TREES * int(np.clip(500 // n_rows, 1, 3))
-        share = min(SEEN_SHARE, MOST_SEEN_ROWS / n_rows)
-        seen = rng.permuted(np.tile(np.arange(trees) < max(1, share * trees), (n_rows, 1)), axis=1)
+        truth, n_classes, weights = target.codes, target.n_classes, target.row_weights()[:, None]
+        trees = TREES * int(np.clip(500 // len(x), 1, 3))
+        share = min(SEEN_SHARE, MOST_SEEN_ROWS / len(x)) * weights.clip(max=1)
+        seen = rng.permuted(np.arange(trees) < (share * trees).clip(min=1), axis=1)
         forest = cls(trees, *_grow(x, ordered, truth, n_classes, seen, rng), np.zeros(0))
         leaves = forest.leaves(x)
-        size = len(forest.child) * n_classes
-        counts = np.bincount((leaves * n_classes + truth[:, None]).ravel(), minlength=size)
-        forest = replace(forest, counts=counts.reshape(-1, n_classes).astype(np.int32))
-        return forest, np.log(forest._average(leaves, ~seen, is_own(truth, n_classes)))
+        cells = leaves.ravel(), truth.repeat(trees)
+        counts = sparse.csr_array((weights.repeat(trees), cells), (len(forest.child), n_classes))
+        forest = replace(forest, counts=counts)
+        return forest, np.log(forest._average(leaves, ~seen, is_own(truth, n_classes) * weights))
 
     def leaves(self, x: Array) -> Array:
         """Return each row's leaf in each tree: (rows, trees)."""
@@ -82,10 +83,10 @@ class Forest:
         weights = divide(voting, (sizes + LEAF_PRIOR_ROWS) * voting.sum(axis=1, keepdims=True))
         starts = np.arange(n_rows + 1) * self.n_trees
         votes = sparse.csr_array(
-            (weights.ravel(), leaves.ravel(), starts), (n_rows, len(self.counts))
+            (weights.ravel(), leaves.ravel(), starts), (n_rows, len(self.child))
         )
         total = weights.sum(axis=1, keepdims=True)
-        proba = (votes @ self.counts - own * total).clip(
+        proba = (sparse.csr_array(votes @ self.counts).toarray() - own * total).clip(
             min=0
         ) + total * LEAF_PRIOR_ROWS / n_classes
         return proba + FLOOR / n_classes

@@ -8,6 +8,7 @@ import numpy as np
 from bayesnb.calibration.pooling import Evidence, Pool, Spreads
 from bayesnb.calibration.sources import Source, TermScores
 from bayesnb.inputs.table import Table
+from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, log_softmax
 
 MOST_WEIGHT_SPREAD = 1.5
@@ -24,22 +25,22 @@ class Member:
 
     @classmethod
     def fit(
-        cls, name: str, source: Source, evidence: Evidence, truth: Array, base: Array, *prior: Any
+        cls, name: str, source: Source, evidence: Evidence, target: Target, base: Array, *prior: Any
     ) -> tuple[Self, Array]:
         """Return the member, and log probabilities that have not seen their own row's label."""
-        pool = Pool.fit(evidence, truth, base, *prior)
-        return cls(name, source, pool, base), log_softmax(
-            pool.left_out_logits(evidence, truth, base)
-        )
+        pool = Pool.fit(evidence, target, base, *prior)
+        logits = pool.left_out_logits(evidence, target, base)
+        return cls(name, source, pool, base), log_softmax(logits)
 
     @classmethod
     def of_terms(
-        cls, name: str, source: TermScores, evidence: Evidence, truth: Array
+        cls, name: str, source: TermScores, evidence: Evidence, target: Target, totals: Array
     ) -> tuple[Self, Array]:
+        """`totals` are the class counts of all the rows, of which `target` may be a sample."""
         # With few rows the columns' own weights would fit noise, so they stay near the temperature.
-        spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, len(truth) ** 0.5 / 18))
-        base = log_softmax(np.log1p(np.bincount(truth, minlength=source.n_classes)), axis=0)
-        return cls.fit(name, source, evidence, truth, base, *source.prior(evidence), spreads)
+        spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, target.totals().sum() ** 0.5 / 18))
+        base = log_softmax(np.log1p(totals), axis=0)
+        return cls.fit(name, source, evidence, target, base, *source.prior(evidence), spreads)
 
     def log_proba(self, table: Table) -> Array:
         return log_softmax(self.pool.logits(self.source.evidence(table), self.base))

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bayesnb.blocks import blocks
-from bayesnb.families.base import own_class
+from bayesnb.families.base import is_own, own_class
+from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, divide, log_softmax, softmax
 
 MOST_STEPS = 50
@@ -45,6 +46,37 @@ class Spreads(NamedTuple):
     offset: float = 0.5
 
 
+class Jacobian(NamedTuple):
+    """d log P(class) / d parameters.
+
+    The offsets' part is the identity less `proba`. Written out, it would cost the cube of the
+    number of classes, so only the weights' part (rows, classes, parameters) is held.
+    """
+
+    of_weights: Array
+    proba: Array
+
+    def of_class(self, truth: Array) -> Array:
+        """Return each row's gradient in its own class: (rows, parameters)."""
+        of_offsets = is_own(truth, self.proba.shape[1]) - self.proba
+        return np.hstack([self.of_weights[np.arange(len(truth)), truth], of_offsets])
+
+    def times(self, steps: Array) -> Array:
+        """Multiply by (parameters, n), or by such a matrix for each row: (rows, classes, n)."""
+        weights, offsets = np.split(steps, [self.of_weights.shape[2]], axis=-2)
+        return self.of_weights @ weights + offsets - self.proba[:, None] @ offsets
+
+    def information(self, counts: Array) -> Array:
+        """Return the Fisher information of rows with these weights."""
+        # Products of tinier numbers would be subnormal, which is many times slower.
+        proba = np.where(self.proba > 1e-30, self.proba, 0.0)
+        mass, root = counts[:, None] * proba, np.sqrt(counts)[:, None] * proba
+        flat = (self.of_weights * np.sqrt(mass)[..., None]).reshape(mass.size, -1)
+        cross = np.einsum("ik,ikp->kp", mass, self.of_weights)
+        offsets = np.diag(mass.sum(axis=0)) - root.T @ root
+        return np.block([[flat.T @ flat, cross.T], [cross, offsets]])
+
+
 @dataclass(frozen=True, eq=False)
 class Pool:
     """`mode` holds the temperature, then the sources' own parts, the decays and the offsets.
@@ -61,7 +93,7 @@ class Pool:
     def fit(
         cls,
         evidence: Evidence,
-        truth: Array,
+        target: Target,
         base: Array,
         centre: Array,
         copies: Array,
@@ -74,23 +106,21 @@ class Pool:
         )
         precision[1 : 1 + sources] /= copies
 
-        typical = evidence.log_lengths.mean(axis=0)
+        truth, counts = target.codes, target.row_weights()
+        typical = counts @ evidence.log_lengths / counts.sum()
 
         def at(mode: Array) -> tuple[Pool, Array, float]:
             pool = cls(centre, typical, mode, np.zeros(0))
             logs = log_softmax(pool.logits(evidence, base))
-            return pool, logs, precision @ mode**2 / 2 - own_class(logs, truth).sum()
+            return pool, logs, precision @ mode**2 / 2 - counts @ own_class(logs, truth)
 
         pool, logs, loss = at(np.zeros(len(precision)))
         for _ in range(MOST_STEPS):
             slope, curvature = precision * pool.mode, np.diag(precision)
-            for rows in blocks(len(truth), classes * len(precision), 2**20):
-                proba = np.exp(logs[rows])
-                jacobian = pool._jacobian(evidence.rows(rows), proba)
-                slope -= jacobian[np.arange(len(proba)), truth[rows]].sum(axis=0)
-                jacobian *= np.sqrt(proba)[..., None]
-                flat = jacobian.reshape(-1, len(precision))
-                curvature += flat.T @ flat
+            for rows in blocks(len(truth), classes * (len(precision) - classes), 2**20):
+                jacobian = pool._jacobian(evidence.rows(rows), np.exp(logs[rows]))
+                slope -= counts[rows] @ jacobian.of_class(truth[rows])
+                curvature += jacobian.information(counts[rows])
             factor = cho_factor(curvature, lower=True, check_finite=False)
             step = cho_solve(factor, slope, check_finite=False)
             if slope @ step < TOLERANCE:
@@ -126,38 +156,34 @@ class Pool:
         """Draw the logits without their base, to first order: (rows, classes, draws)."""
         logits = self.logits(evidence, np.zeros(evidence.scores.shape[1]))
         slopes = self._jacobian(evidence, softmax(logits))
-        return logits[..., None] + slopes @ (self.draw(draws, rng) - self.mode).T
+        return logits[..., None] + slopes.times((self.draw(draws, rng) - self.mode).T)
 
-    def _jacobian(self, evidence: Evidence, proba: Array) -> Array:
-        """Return d log P(class) / d parameters: (rows, classes, parameters)."""
+    def _jacobian(self, evidence: Evidence, proba: Array) -> Jacobian:
         rows, classes, sources = evidence.scores.shape
         texts = evidence.log_lengths.shape[1]
-        result = np.empty((rows, classes, len(self.mode)))
+        result = np.empty((rows, classes, 1 + sources + texts))
         weighted = result[..., 1 : 1 + sources]
         np.multiply(evidence.scores, self.weights(evidence.log_lengths)[:, None], out=weighted)
         result[..., 0] = weighted @ np.ones(sources)
-        result[..., 1 + sources : -classes] = (
+        result[..., 1 + sources :] = (
             -weighted[..., sources - texts :]
             * (evidence.log_lengths - self.typical_lengths)[:, None]
         )
-        result[..., -classes:] = np.eye(classes)
         result -= proba[:, None] @ result
-        return result
+        return Jacobian(result, proba)
 
-    def left_out_logits(self, evidence: Evidence, truth: Array, base: Array) -> Array:
+    def left_out_logits(self, evidence: Evidence, target: Target, base: Array) -> Array:
         """Give each row's logits had it not helped to fit the weights, by one Newton step."""
-        logits = self.logits(evidence, base)
-        classes, inverse_root = logits.shape[1], np.linalg.inv(self.root)
-        for rows in blocks(len(truth), classes * len(self.mode), 2**20):
+        logits, counts = self.logits(evidence, base), target.row_weights()
+        covariance = cho_solve((self.root, True), np.eye(len(self.mode)), check_finite=False)
+        for rows in blocks(len(logits), len(base) * (len(self.mode) - len(base)), 2**20):
             proba = softmax(logits[rows])
             jacobian = self._jacobian(evidence.rows(rows), proba)
-            whitened = (jacobian.reshape(-1, len(self.mode)) @ inverse_root.T).reshape(
-                jacobian.shape
-            )
-            pull = whitened[np.arange(len(proba)), truth[rows]]
-            shift = (whitened @ pull[..., None])[..., 0]
+            pull = jacobian.of_class(target.codes[rows])
+            step = counts[rows, None] * pull @ covariance
+            shift = jacobian.times(step[..., None])[..., 0]
             # The row's own curvature leaves too, which lengthens the step along its pull.
-            leverage = divide((proba * shift**2).sum(axis=1), (pull**2).sum(axis=1))
+            leverage = divide((proba * shift**2).sum(axis=1), (pull * step).sum(axis=1))
             logits[rows] -= shift / (1 - leverage.clip(max=0.9))[:, None]
         return logits
 

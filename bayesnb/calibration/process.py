@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from bayesnb.blocks import blocks
 from bayesnb.families.base import is_own
+from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, divide
 
 MOST_ROWS = 1500
@@ -25,16 +26,18 @@ class GaussianProcess:
     sharpness: float
     mean: Array
     coefficients: Array
+    noise: Array | float = NOISE
 
     @classmethod
-    def fit(cls, points: Array, truth: Array, n_classes: int) -> tuple[Self, Array]:
+    def fit(cls, points: Array, target: Target) -> tuple[Self, Array]:
         """Return the process, and the points' leave-one-out scores."""
-        targets = is_own(truth, n_classes) * 1.0
-        mean, sharpness = targets.mean(axis=0), float(divide(SHARPNESS, points.var(axis=0).sum()))
-        root = cls(points, sharpness, mean, np.zeros(0)).inverse_root
+        targets, weights = is_own(target.codes, target.n_classes) * 1.0, target.row_weights()
+        mean, noise = weights @ targets / weights.sum(), NOISE / weights
+        sharpness = float(divide(SHARPNESS, points.var(axis=0).sum()))
+        root = cls(points, sharpness, mean, np.zeros(0), noise).inverse_root
         coefficients = root.T @ (root @ (targets - mean))
         left_out = targets - coefficients / np.einsum("ij,ij->j", root, root)[:, None]
-        return cls(points, sharpness, mean, coefficients), left_out
+        return cls(points, sharpness, mean, coefficients, noise), left_out
 
     def _kernel(self, x: Array) -> Array:
         distance = x @ (-2 * self.sharpness * self.points.T)
@@ -49,7 +52,7 @@ class GaussianProcess:
     @cached_property
     def inverse_root(self) -> Array:
         covariance = self._kernel(self.points)
-        covariance.flat[:: len(covariance) + 1] += NOISE
+        covariance.flat[:: len(covariance) + 1] += self.noise
         root, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
         return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
 
@@ -60,7 +63,7 @@ class GaussianProcess:
     def draw(self, x: Array, draws: int, rng: np.random.Generator) -> Array:
         """Draw the latent function's error, whose scale is estimated from the fit."""
         unexplained = 1 - ((self._kernel(x) @ self.inverse_root.T) ** 2).sum(axis=1)
-        fitted = self.scores(self.points) - self.mean + NOISE * self.coefficients
+        fitted = self.scores(self.points) - self.mean + (self.noise * self.coefficients.T).T
         signal = (fitted * self.coefficients).mean(axis=0)
         spread = np.sqrt(np.outer(unexplained, signal).clip(min=0))
         return spread[..., None] * rng.standard_normal((len(signal), draws))

@@ -13,6 +13,7 @@ from bayesnb.families.base import Share, Term
 from bayesnb.families.multinomial import MultinomialTerm
 from bayesnb.graphs.term import GraphTerm
 from bayesnb.inputs.table import Column, Table
+from bayesnb.inputs.target import Target
 from bayesnb.models.state import draw_term
 from bayesnb.numerics import Array
 
@@ -78,7 +79,7 @@ class TermScores:
     def names(self) -> list[Column]:
         return [name for term in self.terms for name in self._names(term)]
 
-    def evidence(self, table: Table, left_out: Array | None = None) -> Evidence:
+    def evidence(self, table: Table, left_out: Target | None = None) -> Evidence:
         scores, lengths = np.empty((table.n_rows, self.n_classes, len(self.names()))), []
         for term, place in self._slices():
             if _is_wide(term):
@@ -87,20 +88,18 @@ class TermScores:
             data = term.read(table)
             score = term.graph_scores if _is_mixture(term) else term.column_scores
             for rows in blocks(table.n_rows, term.score_width(data, left_out), 2**20):
-                part = score(
-                    data[rows], self.estimate, None if left_out is None else left_out[rows]
-                )
+                part = score(data[rows], self.estimate, left_out and left_out.rows(rows))
                 scores[rows, :, place] = relative(part.swapaxes(1, 2), term.unbounded)
             if isinstance(term, MultinomialTerm):
                 lengths.append(np.log1p(term.lengths(data, left_out)))
         return Evidence(scores, np.reshape(lengths, (len(lengths), table.n_rows)).T)
 
-    def _summed(self, term: Term, table: Table, left_out: Array | None) -> Array:
+    def _summed(self, term: Term, table: Table, left_out: Target | None) -> Array:
         if not term.unbounded and self.estimate in ("bayes", "map"):  # Nothing to tame.
             return relative(term.scores(table, self.estimate, left_out), False)
         total = np.empty((table.n_rows, self.n_classes))
         for rows in blocks(table.n_rows, len(term.names) * self.n_classes, 2**20):
-            own = None if left_out is None else left_out[rows]
+            own = left_out and left_out.rows(rows)
             part = term.column_scores(term.read(table.rows(rows)), self.estimate, own)
             total[rows] = relative(part.swapaxes(1, 2), term.unbounded).sum(axis=2)
         return total

@@ -209,21 +209,23 @@ class Term(ABC):
         """Count each row's missing cells, and its unseen levels or words."""
 
     @abstractmethod
-    def column_scores(self, data: Any, estimate: str, left_out: Array | None = None) -> Array:
+    def column_scores(self, data: Any, estimate: str, left_out: Target | None = None) -> Array:
         """Return log p(cell | class), shape (rows, names, classes); 0 for a missing cell.
 
-        `left_out` gives each row's class, and the row is then scored as if it had not been
-        learned. NaN marks a row that cannot have been learned.
+        `left_out` gives each row's class and weight, and the row is then scored as if it had not
+        been learned. NaN marks a row that cannot have been learned.
         """
 
-    def scores(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
+    def scores(self, table: Table, estimate: str, left_out: Target | None = None) -> Array:
         """Return the sum of `column_scores`, shape (rows, classes)."""
-        scores = self.kernel_scores(table, estimate, left_out) if table.large else None
+        scores = None
+        if table.large and (left_out is None or left_out.weights is None):
+            scores = self.kernel_scores(table, estimate, left_out and left_out.codes)
         if scores is None:
             return self.formula_scores(table, estimate, left_out)
         if np.isnan(scores.min()):
             declined = np.flatnonzero(np.isnan(scores).any(axis=1))
-            own = None if left_out is None else left_out[declined]
+            own = left_out and left_out.rows(declined)
             scores[declined] = self.formula_scores(table.rows(declined), estimate, own)
         return scores
 
@@ -231,16 +233,16 @@ class Term(ABC):
         """Do `formula_scores` faster, with NaN in any row left undone; or return None."""
         return None
 
-    def formula_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array:
+    def formula_scores(self, table: Table, estimate: str, left_out: Target | None) -> Array:
         total = np.empty((table.n_rows, self.n_classes))
         for outer in blocks(table.n_rows, self.read_width(table), 2**18):
             data = self.read(table.rows(outer))
             for rows in blocks(data.shape[0], self.score_width(data, left_out)):
-                own = None if left_out is None else left_out[outer][rows]
+                own = left_out and left_out.rows(outer).rows(rows)
                 total[outer][rows] = self.column_scores(data[rows], estimate, own).sum(axis=1)
         return total
 
-    def score_width(self, data: Any, left_out: Array | None) -> int:
+    def score_width(self, data: Any, left_out: Target | None) -> int:
         """Estimate the cells a row takes while it is scored."""
         return data.size // data.shape[0] * self.n_classes
 

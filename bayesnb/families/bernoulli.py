@@ -77,8 +77,8 @@ class BernoulliTerm(CategoricalTerm):
             counts[:, 1] += ones
         return replace(self, counts=counts.reshape(-1, target.n_classes))
 
-    def scores(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
-        if not table.is_sparse:
+    def scores(self, table: Table, estimate: str, left_out: Target | None = None) -> Array:
+        if not table.is_sparse or (left_out and left_out.weights is not None):
             return super().scores(table, estimate, left_out)
         ones, gaps = self._ones_and_gaps(table)
 
@@ -97,7 +97,7 @@ class BernoulliTerm(CategoricalTerm):
         if left_out is None:
             return total(self.cached(self._log_table, estimate))
         other, own = map(total, self.cached(self._left_out_tables, estimate))
-        return replace_own(other, left_out, own_class(own, left_out))
+        return replace_own(other, left_out.codes, own_class(own, left_out.codes))
 
     def _window(self) -> None:
         """Decline the shortcut, which would take a 2 for an unseen level and not an error."""

@@ -187,8 +187,7 @@ class CategoricalTerm(CountedTerm):
     @cached_property
     def seen_once(self) -> Array:
         """Mark the cells whose level goes when one row is left out."""
-        undeclared = np.repeat([not levels.declared for levels in self.levels], self.sizes)
-        return undeclared & (self.counts.sum(axis=1) <= 1 + 1e-9)
+        return self.vanishes(np.arange(len(self.counts)), 1.0)
 
     def _log_table(self, estimate: str) -> Array:
         return with_blank_rows(log(self.tables.probabilities(estimate)))
@@ -201,11 +200,23 @@ class CategoricalTerm(CountedTerm):
         own[UNSEEN] = np.nan
         return with_blank_rows(other), own
 
-    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+    def column_scores(self, data: Array, estimate: str, left_out: Target | None = None) -> Array:
         if left_out is None:
             return self.cached(self._log_table, estimate)[data]
-        other, own = self.cached(self._left_out_tables, estimate)
-        return replace_own(other[data], left_out, own[data, left_out[:, None]])
+        own, weights = left_out.codes, left_out.row_weights()[:, None]
+        if left_out.weights is None:
+            other, of_own = self.cached(self._left_out_tables, estimate)
+            return replace_own(other[data], own, of_own[data, own[:, None]])
+        scores, kept = np.zeros((*data.shape, self.n_classes)), ~self.vanishes(data, weights)
+        rows, _ = np.nonzero(kept := kept & (data >= 0))
+        scores[kept] = log(self.tables.without(data[kept], left_out.by_class()[rows], estimate))
+        return scores
+
+    def vanishes(self, cells: Array, weights: Array | float) -> Array:
+        """Mark the cells whose level goes when a row of that weight is left out."""
+        undeclared = np.repeat([not levels.declared for levels in self.levels], self.sizes)
+        totals = np.append(np.where(undeclared, self.counts.sum(axis=1), np.inf), [np.inf] * 2)
+        return totals[cells] <= weights + 1e-9
 
     def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
         from bayesnb.kernels.categorical import sum_rows

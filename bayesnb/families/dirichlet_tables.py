@@ -87,6 +87,16 @@ class DirichletTables:
         pseudo = pseudo_counts(self.prior, estimate), self._spread(self.pseudo_totals(estimate))
         return proportions(self.counts, self._spread(self.totals), *pseudo)
 
+    def without(self, cells: Array, removed: Array, estimate: str) -> Array:
+        """Give the cells' probabilities once `removed` (cells, classes) has left each of them."""
+        owner = self.owner[cells]
+        counts, totals = (
+            cleared(self.counts[cells] - removed),
+            cleared(self.totals[owner] - removed),
+        )
+        pseudo = pseudo_counts(self.prior[cells], estimate), self.pseudo_totals(estimate)[owner]
+        return proportions(counts, totals, *pseudo)
+
     def left_out_probabilities(self, estimate: str) -> tuple[Array, Array]:
         """Give each cell's probability once a count has left it in another class, and in this."""
         totals = self._spread(self.totals)

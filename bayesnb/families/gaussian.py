@@ -15,7 +15,6 @@ from bayesnb.families.base import (
     Parameters,
     ParametricTerm,
     Smoothing,
-    is_own,
     own_class,
     replace_own,
     where_chosen,
@@ -194,18 +193,18 @@ class GaussianTerm(ParametricTerm):
         missing = np.isnan(table.numbers(self.columns)).sum(axis=1)
         return missing, np.zeros_like(missing)
 
-    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+    def column_scores(self, data: Array, estimate: str, left_out: Target | None = None) -> Array:
         scores = self.cached(self._curve, estimate).at(data[:, :, None])
         if left_out is not None and estimate == "mle":
             # The floor and the fallback for an empty class move too, so all classes change.
-            own = is_own(left_out, self.n_classes)[:, None, :] & ~np.isnan(data)[:, :, None]
-            rest = self.sample.without(np.nan_to_num(data)[:, :, None], own * 1.0)
+            own = left_out.by_class()[:, None, :] * ~np.isnan(data)[:, :, None]
+            rest = self.sample.without(np.nan_to_num(data)[:, :, None], own)
             curve = self._per_user_unit(Curve.normal(*rest.maximum_likelihood()))
             scores = curve.at(data[:, :, None])
         scores[np.isnan(scores)] = 0.0
         if left_out is not None and estimate != "mle":
             own_scores = self._left_out_scores(data, estimate, left_out)
-            replace_own(scores, left_out, np.where(np.isnan(data), 0.0, own_scores))
+            replace_own(scores, left_out.codes, np.where(np.isnan(data), 0.0, own_scores))
         return scores
 
     def _packed_curve(self, estimate: str) -> Array:
@@ -248,14 +247,14 @@ class GaussianTerm(ParametricTerm):
             return None
         return replace_own(scores, left_out, left_out_sums(*rows, curve, left_out))
 
-    def _left_out_scores(self, data: Array, estimate: str, left_out: Array) -> Array:
+    def _left_out_scores(self, data: Array, estimate: str, left_out: Target) -> Array:
         """Score each cell in its row's own class: (rows, columns)."""
 
         def own(values: Array) -> Array:
-            return values.T[left_out]
+            return values.T[left_out.codes]
 
-        if estimate != "bayes":
-            rest = Sample(*map(own, self.sample)).without(data, np.ones(data.shape))
+        if estimate != "bayes" or left_out.weights is not None:
+            rest = Sample(*map(own, self.sample)).without(data, left_out.row_weights()[:, None])
             rest = rest._replace(count=np.where(rest.count < -1e-9, np.nan, rest.count))
             curve = Belief(*map(own, self.before)).given(rest).predictive(estimate)
             return curve.at(data) - np.log(self.units[1].T)

@@ -18,7 +18,6 @@ from bayesnb.families.base import (
     Parameters,
     Share,
     Smoothing,
-    is_own,
     replace_own,
     subtract_counts,
     where_chosen,
@@ -132,21 +131,22 @@ class MultinomialTerm(CountedTerm):
         return np.ascontiguousarray(log(self.tables.probabilities(estimate)))
 
     def column_scores(
-        self, data: sparse.csr_array, estimate: str, left_out: Array | None = None
+        self, data: sparse.csr_array, estimate: str, left_out: Target | None = None
     ) -> Array:
         if left_out is None:
             return self._document_scores(data, estimate)[:, None]
-        if self._only_own_class_moves(data, estimate, left_out):
-            own = self._own_scores(data, estimate, left_out)
-            return replace_own(self._document_scores(data, estimate), left_out, own)[:, None]
+        if left_out.weights is None and self._only_own_class_moves(data, estimate, left_out.codes):
+            own = self._own_scores(data, estimate, left_out.codes)
+            return replace_own(self._document_scores(data, estimate), left_out.codes, own)[:, None]
         of_words, of_length = self._word_scores(data, estimate, left_out)
         return (_row_sums(data, of_words) + of_length)[:, None]
 
-    def lengths(self, data: sparse.csr_array, left_out: Array | None) -> Array:
+    def lengths(self, data: sparse.csr_array, left_out: Target | None) -> Array:
         """Count the words that are scored, which a left-out document's own words are not."""
         if left_out is None or not self.words_can_go:
             return data.sum(axis=1)
-        return _row_sums(data, data.data * (self.counts.sum(axis=1)[data.indices] > data.data))
+        removed = data.data * left_out.row_weights().repeat(np.diff(data.indptr))
+        return _row_sums(data, data.data * (self.counts.sum(axis=1)[data.indices] > removed + 1e-9))
 
     def _log_shapes(self) -> Array:
         return np.ascontiguousarray(np.log(self.tables.posterior))
@@ -185,8 +185,8 @@ class MultinomialTerm(CountedTerm):
             return _row_sums(data, log_rising(shapes, x)) - log_rising(totals, lengths)
         return _row_sums(data, x * log(shapes)) - lengths * log(totals)
 
-    def score_width(self, data: sparse.csr_array, left_out: Array | None) -> int:
-        by_word = left_out is not None and self.words_can_go
+    def score_width(self, data: sparse.csr_array, left_out: Target | None) -> int:
+        by_word = left_out is not None and (self.words_can_go or left_out.weights is not None)
         return super().score_width(data, left_out) if by_word else 4 * self.n_classes
 
     def _rising_table(self) -> word_tables.RisingTable:
@@ -207,7 +207,7 @@ class MultinomialTerm(CountedTerm):
         return replace_own(scores, left_out, self._own_scores(data, estimate, left_out))
 
     def _word_scores(
-        self, data: sparse.csr_array, estimate: str, left_out: Array | None = None
+        self, data: sparse.csr_array, estimate: str, left_out: Target | None = None
     ) -> tuple[Array, Array]:
         """Score each entry (entries, classes), and each document's length (rows, classes)."""
         tables, n_rows = self.tables, data.shape[0]
@@ -220,7 +220,7 @@ class MultinomialTerm(CountedTerm):
         totals = np.repeat(tables.totals, n_rows, axis=0)
         pseudo_totals = np.repeat(tables.pseudo_totals(estimate), n_rows, axis=0)
         if left_out is not None:
-            own = is_own(left_out, self.n_classes)
+            own = left_out.by_class()
             counts = cleared(counts - own[rows] * x)
             totals = cleared(totals - own * _row_sums(data, x))
             if self.words_can_go:

@@ -17,7 +17,6 @@ from bayesnb.families.base import (
     Parameters,
     ParametricTerm,
     Smoothing,
-    is_own,
     subtract_counts,
     take_classes,
     where_chosen,
@@ -137,13 +136,13 @@ class PoissonTerm(ParametricTerm):
         missing = np.isnan(self.read(table)).sum(axis=1)
         return missing, np.zeros_like(missing)
 
-    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+    def column_scores(self, data: Array, estimate: str, left_out: Target | None = None) -> Array:
         present = ~np.isnan(data)[:, :, None]
         x = np.nan_to_num(data)[:, :, None]
         count, total, _ = self.sums
         unlearned = False
         if left_out is not None:
-            own = is_own(left_out, self.n_classes)[:, None, :] & present
+            own = left_out.by_class()[:, None, :] * present
             count, total = count - own, total - own * x
             unlearned = (count < -1e-9) | (total < -1e-9)
             count, total = count.clip(min=0), total.clip(min=0)

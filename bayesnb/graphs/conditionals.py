@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnb.families.base import is_own
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.families.dirichlet_tables import DirichletTables, cleared, proportions, pseudo_counts
 from bayesnb.families.lookup import LookupTable
 from bayesnb.graphs.elimination import Lookup
 from bayesnb.graphs.layout import Layout
+from bayesnb.inputs.target import Target
 from bayesnb.numerics import Array, divide, log
 
 
@@ -76,21 +76,47 @@ class Conditionals:
         other, own = (self._build([pair[removed] for pair in pairs], removed) for removed in (0, 1))
         return LookupTable(log(other)), LookupTable(log(own))
 
+    def own_logs(self, cells: Array, left_out: Target) -> Array:
+        """Give the log probability of each row's cells in its own class, without the row."""
+        if left_out.weights is None:
+            return self.left_out_tables[1].logs[cells, left_out.codes[:, None]]
+        rows, _ = np.nonzero(held := cells >= 0)
+        logs = np.zeros(cells.shape)
+        logs[held] = log(self._without(cells[held], left_out.rows(rows)))
+        return logs
+
+    def _without(self, cells: Array, rows: Target) -> Array:
+        counts = cleared(self.counts[cells, rows.codes] - rows.weights)
+        totals = cleared(self.totals[self.context[cells], rows.codes] - rows.weights)
+        result, high = np.empty(len(cells)), cells >= self.layout.n_own_cells
+        if high.any():
+            lower = self._without(self.layout.lower[cells[high]], rows.rows(high))
+            result[high] = self._shrink(counts[high], totals[high], lower)
+        low, own = cells[~high], rows.codes[~high]
+        pseudo = pseudo_counts(self._own_prior, self.estimate)
+        pseudo_totals = DirichletTables(pseudo, pseudo, self.layout.sizes).totals
+        result[~high] = divide(
+            counts[~high] + pseudo[low, own],
+            totals[~high] + pseudo_totals[self.context[low], own],
+            self.probabilities[low, own],
+        )
+        return result
+
     def lookup(self, table: int, cells: Array, rows: Array) -> Array:
         return self.table.logs[cells]
 
-    def left_out_lookup(self, codes: Array, vanished: Array, left_out: Array) -> Lookup:
+    def left_out_lookup(self, codes: Array, vanished: Array, left_out: Target) -> Lookup:
         """Look any cell up as if each row had not been learned, not only the cells it holds."""
-        own_class = is_own(left_out, self.counts.shape[1])
+        own_class = left_out.by_class()
 
         def probability(table: int, cells: Array, rows: Array) -> Array:
             to_cells = (-1, *[1] * (cells.ndim - 1))
             held = self.layout.cells(codes[rows], np.array([table])).reshape(to_cells)
-            own = (own_class[rows] & (held >= 0).reshape(-1, 1)).reshape(*held.shape, -1)
+            own = (own_class[rows] * (held >= 0).reshape(-1, 1)).reshape(*held.shape, -1)
             here = (cells == held)[..., None]
             alongside = (self.context[cells] == self.context[held])[..., None]
-            counts = cleared(self.counts[cells] - (own & here))
-            totals = cleared(self.totals[self.context[cells]] - (own & alongside))
+            counts = cleared(self.counts[cells] - own * here)
+            totals = cleared(self.totals[self.context[cells]] - own * alongside)
             if (lower := int(self.layout.lower_table[table])) >= 0:
                 return self._shrink(
                     counts, totals, probability(lower, self.layout.lower[cells], rows)

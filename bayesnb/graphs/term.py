@@ -176,14 +176,20 @@ class GraphTerm(Term):
         return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
 
     def _pieces(
-        self, codes: Array, estimate: str, left_out: Array | None, by_node: bool
+        self, codes: Array, estimate: str, left_out: Target | None, by_node: bool
     ) -> Iterator[tuple[Array, list[tuple[Gap, Array, Array]]]]:
         """For each graph, score the complete tables; then each gap, with its split among nodes."""
         layout, tables = self.layout, self.conditionals(estimate)
         lookup, unlearned = tables.lookup, np.zeros(len(codes), bool)
         if left_out is not None:
-            seen_once = np.concatenate([*(margin.seen_once for margin in self.margins), [False]])
-            vanished = seen_once[layout.cells(codes, np.arange(codes.shape[1]))]
+            own, weights = left_out.codes, left_out.row_weights()[:, None]
+            nodes = np.split(codes, np.cumsum([len(m.columns) for m in self.margins])[:-1], axis=1)
+            vanished = np.hstack(
+                [
+                    margin.vanishes(np.where(part < 0, part, part + margin.starts), weights)
+                    for margin, part in zip(self.margins, nodes, strict=True)
+                ]
+            )
             lookup = tables.left_out_lookup(codes, vanished, left_out)  # type: ignore[assignment]
             unlearned, codes = (codes == UNSEEN).any(axis=1), np.where(vanished, MISSING, codes)
 
@@ -196,11 +202,9 @@ class GraphTerm(Term):
             if left_out is None:
                 direct = read(cells, tables.table)
             else:
-                other, own = tables.left_out_tables
-                own_logs = own.logs[cells, left_out[:, None]]
-                direct = replace_own(
-                    read(cells, other), left_out, own_logs if by_node else own_logs.sum(axis=1)
-                )
+                own_logs = tables.own_logs(cells, left_out)
+                others = read(cells, tables.left_out_tables[0])
+                direct = replace_own(others, own, own_logs if by_node else own_logs.sum(axis=1))
                 direct[unlearned] = np.nan
             gaps = find_gaps(layout, number, codes, self.n_classes) if incomplete else ()
             yield (
@@ -211,7 +215,7 @@ class GraphTerm(Term):
                 ],
             )
 
-    def graph_scores(self, codes: Array, estimate: str, left_out: Array | None = None) -> Array:
+    def graph_scores(self, codes: Array, estimate: str, left_out: Target | None = None) -> Array:
         """Return log p(row | class) under each graph: (rows, graphs, classes)."""
         scores = np.empty((len(self.graphs), len(codes), self.n_classes))
         for number, (direct, gaps) in enumerate(self._pieces(codes, estimate, left_out, False)):
@@ -220,11 +224,11 @@ class GraphTerm(Term):
             scores[number] = direct
         return scores.swapaxes(0, 1)
 
-    def total_scores(self, codes: Array, estimate: str, left_out: Array | None = None) -> Array:
+    def total_scores(self, codes: Array, estimate: str, left_out: Target | None = None) -> Array:
         weighted = self.graph_scores(codes, estimate, left_out) + self.log_weights[:, None]
         return log_sum_exp(weighted, axis=1)
 
-    def column_scores(self, data: Array, estimate: str, left_out: Array | None = None) -> Array:
+    def column_scores(self, data: Array, estimate: str, left_out: Target | None = None) -> Array:
         if self.is_mixture:
             return self.total_scores(data, estimate, left_out)[:, None]
         ((scores, gaps),) = self._pieces(data, estimate, left_out, True)
@@ -234,18 +238,18 @@ class GraphTerm(Term):
             )
         return scores
 
-    def formula_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array:
+    def formula_scores(self, table: Table, estimate: str, left_out: Target | None) -> Array:
         scores = np.empty((table.n_rows, self.n_classes))
         for outer in blocks(table.n_rows, len(self.columns), 2**20):
             codes = self.read(table.rows(outer))
             # Gaps cost Python time in every block; without them, blocks that fit the cache win.
             size = 2**21 if codes.min() < 0 else 2**18
             for rows in blocks(len(codes), self.score_width(codes, left_out), size):
-                own = None if left_out is None else left_out[outer][rows]
+                own = left_out and left_out.rows(outer).rows(rows)
                 scores[outer][rows] = self.total_scores(codes[rows], estimate, own)
         return scores
 
-    def score_width(self, data: Array, left_out: Array | None) -> int:
+    def score_width(self, data: Array, left_out: Target | None) -> int:
         return max(len(self.columns), len(self.graphs)) * self.n_classes
 
     def draw_size(self, data: Array) -> int:

@@ -45,6 +45,10 @@ class Target:
     def row_weights(self) -> Array:
         return np.ones(len(self.codes)) if self.weights is None else self.weights
 
+    def by_class(self) -> Array:
+        """Put each row's weight in its own class: (rows, classes)."""
+        return (self.codes[:, None] == np.arange(self.n_classes)) * self.row_weights()[:, None]
+
     def sums(self, values: Any) -> Array:
         """Add up (rows, columns), dense or sparse, with weights: (columns, classes)."""
         rows = len(self.codes)

@@ -189,7 +189,8 @@ class ClosedFormClassifier(GenerativeClassifier):
         more. Other rows are refused where the statistics show it, which is not always.
         """
         table, target = labelled_rows(self._table(X), y, None)
-        own = target.among(self.classes_).codes
+        target = target.among(self.classes_)
+        own = target.codes
         counts = self._state.classes.counts
         for k in np.flatnonzero(
             (np.bincount(own, minlength=len(counts)) > 0) & (counts < 1 - 1e-9)
@@ -198,7 +199,7 @@ class ClosedFormClassifier(GenerativeClassifier):
         return self._normalised(
             table,
             softmax_for(table),
-            lambda rows: self._state.joint(table.rows(rows), self.estimate, own[rows]),
+            lambda rows: self._state.joint(table.rows(rows), self.estimate, target.rows(rows)),
             lambda rows: self._state.classes.log_prior(self.estimate, own[rows]),
         )
 

@@ -33,8 +33,9 @@ def _left_out_joints(
     step = -(-table.n_rows * len(term.graphs) * target.n_classes // MOST_SCORES)
     rows = np.arange(0, table.n_rows, step)
     table, target = table.rows(rows), target.rows(rows)
-    scores = term.graph_scores(term.read(table), "bayes", target.codes)
-    return scores + rest.joint(table, "bayes", target.codes)[:, None], target
+    one_copy = replace(target, weights=None)
+    scores = term.graph_scores(term.read(table), "bayes", one_copy)
+    return scores + rest.joint(table, "bayes", one_copy)[:, None], target
 
 
 class SPODE(OneGraphModel):

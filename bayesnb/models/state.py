@@ -127,11 +127,11 @@ class State:
             self._log_priors[estimate] = self.classes.log_prior(estimate)
         return self._log_priors[estimate]
 
-    def joint(self, table: Table, estimate: str, left_out: Array | None = None) -> Array:
+    def joint(self, table: Table, estimate: str, left_out: Target | None = None) -> Array:
         """Return log p(row, class): the one quantity that every prediction derives from."""
         prior = self.log_prior(estimate)
         if left_out is not None:
-            prior = self.classes.log_prior(estimate, left_out)
+            prior = self.classes.log_prior(estimate, left_out.codes)
         total = None
         for term in self.terms:
             scores = term.scores(table, estimate, left_out)
