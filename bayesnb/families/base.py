@@ -220,7 +220,9 @@ class Term(ABC):
         """Return the sum of `column_scores`, shape (rows, classes)."""
         scores = None
         if table.large and (left_out is None or left_out.weights is None):
-            scores = self.kernel_scores(table, estimate, left_out and left_out.codes)
+            scores = self.kernel_scores(
+                table, estimate, None if left_out is None else left_out.codes
+            )
         if scores is None:
             return self.formula_scores(table, estimate, left_out)
         if np.isnan(scores.min()):
