@@ -11,6 +11,7 @@ from bayesnb.checks import check_whole, warn
 from bayesnb.families.base import ESTIMATES, own_class
 from bayesnb.inputs.target import Target
 from bayesnb.models.classifier import first_table, labelled_rows
+from bayesnb.models.lost_evidence import UnseenValuesWarning
 from bayesnb.models.naive import NaiveBayes
 from bayesnb.numerics import Array, divide
 
@@ -73,7 +74,9 @@ def compare_estimates(
         for train, test in splits:
             model.set_params(estimate="bayes")
             rows = train[:size]
-            model._learn(model._blank(table), table.rows(rows), labels[rows], classes, None)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "No column carries evidence")
+                model._learn(model._blank(table), table.rows(rows), labels[rows], classes, None)
             for estimate, held_out in zip(ESTIMATES, logs, strict=True):
                 held_out[test] = _predict(model.set_params(estimate=estimate), table.rows(test))
         for estimate, held_out in zip(ESTIMATES, logs, strict=True):
@@ -95,9 +98,10 @@ def _predict(model: NaiveBayes, table: Any) -> Array | float:
 
 
 def held_out_log_proba(model: Any, X: Any) -> Array:
-    """Predict with no warning of impossible rows, which a comparison is there to provoke."""
+    """Predict with no warning of impossible rows or unseen values, which small folds provoke."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*impossible in every class")
+        warnings.simplefilter("ignore", UnseenValuesWarning)
         return model.predict_log_proba(X)
 
 

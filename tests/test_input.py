@@ -88,7 +88,7 @@ def test_stray_text_among_numbers_is_named():
 
 def test_numbers_held_as_text_are_named():
     with pytest.warns(UserWarning, match="numbers as text"):
-        bnb.NaiveBayes().fit(pd.DataFrame({"mass": [f"{i // 2}.5" for i in range(ROWS)]}), Y)
+        bnb.NaiveBayes().fit(pd.DataFrame({"mass": [f"{i // 2},5" for i in range(ROWS)]}), Y)
 
 
 def test_a_lone_token_stays_a_token():

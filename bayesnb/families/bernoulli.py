@@ -99,6 +99,9 @@ class BernoulliTerm(CategoricalTerm):
         other, own = map(total, self.cached(self._left_out_tables, estimate))
         return replace_own(other, left_out.codes, own_class(own, left_out.codes))
 
+    def mostly_unseen(self, table: Table) -> Columns:
+        return ()
+
     def _window(self) -> None:
         """Decline the shortcut, which would take a 2 for an unseen level and not an error."""
 

@@ -146,6 +146,9 @@ class BinnedTerm(CategoricalTerm):
     def keeps_missing(self) -> bool:
         return False
 
+    def mostly_unseen(self, table: Table) -> Columns:
+        return ()
+
     def by_column(self) -> Iterator[tuple[Column, Any]]:
         for column, bins in zip(self.columns, self.levels, strict=True):
             yield column, replace(self.family, cuts=bins.cuts, bins=None)

@@ -20,6 +20,7 @@ from bayesnb.families.base import (
 )
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.integer_levels import Window, count_integers
+from bayesnb.families.limits import check_counts
 from bayesnb.families.lookup import one_hot, with_blank_rows
 from bayesnb.inputs.levels import MISSING, UNSEEN, Levels
 from bayesnb.inputs.table import Column, Columns, Table, is_missing, plain_label
@@ -124,10 +125,13 @@ class CategoricalTerm(CountedTerm):
         return reduce(type(self).plus, counted)
 
     def _count(self, table: Table, target: Target) -> Self:
-        found, parts = [], []
-        n_classes = target.n_classes
+        found: list[Levels] = []
+        parts = []
+        n_classes, size = target.n_classes, 0
         for column, known in zip(self.columns, self.levels, strict=True):
             levels, codes = known.observe(table, column, self.keeps_missing)
+            size += len(levels)
+            check_counts(self.columns[: len(found) + 1], size, n_classes)
             # Shifted by one, so that missing cells fall in a first row that is cut off.
             cells = (codes + 1) * n_classes + target.codes
             counts = np.bincount(cells, target.weights, (len(levels) + 1) * n_classes)
@@ -139,13 +143,16 @@ class CategoricalTerm(CountedTerm):
         """Lay the counts out on other levels, leaving out those that are not among them."""
         if levels == self.levels:
             return self.counts
-        parts = []
+        counts, start = np.zeros((sum(map(len, levels)), self.n_classes)), 0
         for mine, new, part in zip(self.levels, levels, self._parts(), strict=True):
-            parts.append(with_blank_rows(part)[mine.find(new.values)])
-        return np.concatenate(parts)
+            positions = new.find(mine.values)
+            np.add.at(counts, start + positions[positions >= 0], part[positions >= 0])
+            start += len(new)
+        return counts
 
     def _united(self, other: Self) -> Self:
         levels = tuple(a.union(b) for a, b in zip(self.levels, other.levels, strict=True))
+        check_counts(self.columns, sum(map(len, levels)), self.n_classes)
         return replace(self, levels=levels, counts=self._on(levels))
 
     def plus(self, other: Self) -> Self:
@@ -183,6 +190,10 @@ class CategoricalTerm(CountedTerm):
     def ignored(self, table: Table) -> tuple[Array, Array]:
         codes = self.codes(table)
         return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
+
+    def mostly_unseen(self, table: Table) -> Columns:
+        pairs = zip(self.columns, self.levels, strict=True)
+        return [column for column, levels in pairs if levels.mostly_unseen(table, column)]
 
     @cached_property
     def seen_once(self) -> Array:

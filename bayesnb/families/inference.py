@@ -1,6 +1,8 @@
 """Choose a family for a column from its first values."""
 
 import re
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +14,15 @@ from bayesnb.families.base import Family
 from bayesnb.families.categorical import Categorical
 from bayesnb.families.text import Text
 from bayesnb.inputs.convert import TOKEN_LISTS
-from bayesnb.inputs.table import Column, Columns, Table, bad_value, is_number
+from bayesnb.inputs.spelling import CODE, NUMBER, as_number, is_gap
+from bayesnb.inputs.table import Column, Columns, Table, bad_value
 from bayesnb.inputs.tokens import UNSPACED_CHARACTER
 
 SAMPLE = 2000
+# With fewer different values, a column may well be labels such as 1, 2 and "3+".
+FEWEST_MEASUREMENTS = 15
+# These can stand for a missing number, but on their own they are labels.
+USUAL_LEVELS = {"none", "nil", "无", "-"}
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 _DATES = {"date", "datetime", "datetime64", "time", "period", "timedelta", "timedelta64"}
 _ID_NAME = re.compile(
@@ -23,8 +30,10 @@ _ID_NAME = re.compile(
     r"|(?i:(account|client|customer|employee|item|order|patient|product|record|row|user)id$)"
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
 _DATE = re.compile(
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|{_DAY}-{_DAY}-\d\d|\d\d-[01]\d-[0-3]\d|[0-3]\d\.[01]\d\.\d\d"
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
     r"([ T]\d\d?:\d\d\S*( ?[AP]M)?( [A-Z]{3,4}| [-+][\d:]{4,5})?)?",
     re.IGNORECASE,
@@ -33,9 +42,14 @@ _DATE = re.compile(
 
 class Dropped(NamedTuple):
     reason: str
+    advice: str = "To use it, name its family in features."
 
 
-_AN_ID, _A_DATE = Dropped("it looks like an ID"), Dropped("it holds dates or times")
+_AN_ID = Dropped("it looks like an ID")
+A_DATE = Dropped(
+    "it holds dates or times",
+    "To use it, derive a number or a label from it, such as an age in days or the weekday.",
+)
 _CATEGORICAL = Categorical()
 
 
@@ -70,14 +84,20 @@ def _infer(table: Table, column: Column, for_numbers: Family) -> Any:
     if table.position(column) in table.categorical:
         return _CATEGORICAL
     if cells.dtype.kind in "mM":
-        return _A_DATE
+        return A_DATE
     spread = np.linspace(0, len(present) - 1, min(SAMPLE, len(present))).astype(int)
     sample = np.asarray(cells[present[spread]], dtype=object)
     kind = pd.api.types.infer_dtype(sample)
     if kind in _DATES:
-        return _A_DATE
+        return A_DATE
     if kind in _NUMBERS:
         return _infer_numbers(table, column, for_numbers)
+    if all(map(_is_number_or_gap, sample)):
+        distinct = table.labels(column)[1]
+        if all(is_gap(cell) and cell.strip().lower() not in USUAL_LEVELS for cell in distinct):
+            return None
+        if _are_measurements(distinct):
+            return _infer_numbers(table, column, for_numbers)
     if kind == "string":
         return _infer_strings(sample, column, table.documents)
     if isinstance(sample[0], TOKEN_LISTS) and (table.documents or not isinstance(sample[0], tuple)):
@@ -88,11 +108,50 @@ def _infer(table: Table, column: Column, for_numbers: Family) -> Any:
     return _CATEGORICAL
 
 
+def _number_in(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return as_number(cell)
+    is_numeric = isinstance(cell, int | float | Decimal | np.number) and not isinstance(cell, bool)
+    return cell if is_numeric else None
+
+
+def _is_number_or_gap(cell: Any) -> bool:
+    return _number_in(cell) is not None or is_gap(cell)
+
+
+def _are_measurements(distinct: list[Any]) -> bool:
+    """Tell numbers held as text from codes such as 007, and from a few whole-number labels."""
+    filled = [cell for cell in distinct if not is_gap(cell)]
+    numbers = [_number_in(cell) for cell in filled]
+    if not numbers or None in numbers:
+        return False
+    if not all(isinstance(number, int) for number in numbers):
+        return True
+    if any(re.match(CODE, str(cell).strip()) for cell in filled):
+        return False
+    # A gap explains why numbers came as text. Without one, someone chose to write them so.
+    return len(filled) < len(distinct) or len(filled) >= FEWEST_MEASUREMENTS
+
+
+def warn_of_rounding(cells: Iterable[Any], column: Column) -> None:
+    """Warn of whole numbers whose differences a float loses, or leaves in its last digits."""
+    whole = {int(x) for x in map(_number_in, cells) if isinstance(x, int | Decimal)}
+    if len(whole) > 1 and abs(largest := max(whole, key=abs)) > 2**53:
+        crowded = max(whole) - min(whole) < abs(largest) // 2**42
+        if crowded or len(set(map(float, whole))) < 0.9 * len(whole):
+            warn(
+                f"Column {shown(column)} holds whole numbers such as {shown(largest)}, too large "
+                "for their differences to survive rounding. Subtract a common offset, or make "
+                "the column Categorical."
+            )
+
+
 def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
     if _named_like_id(column):
         codes, values = table.labels(column)
-        many = len(values) > np.clip(0.95 * (codes >= 0).sum(), 2, 100)
-        if many and all(isinstance(value, int) for value in values):
+        filled = [position for position, value in enumerate(values) if not is_gap(value)]
+        many = len(filled) > np.clip(0.95 * np.isin(codes, filled).sum(), 2, 100)
+        if many and all(_number_in(values[position]) % 1 == 0 for position in filled):
             return _AN_ID
     zeros = ones = False
     for rows in blocks(table.n_rows):
@@ -108,9 +167,9 @@ def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
 def _infer_strings(sample: Any, column: Column, documents: bool) -> Any:
     distinct = list(dict.fromkeys(sample))
     variety = len(distinct) / len(sample)
-    filled = [text.strip() for text in distinct if text.strip()]
+    filled = [text.strip() for text in distinct if not is_gap(text)]
     if filled and all(map(_DATE.fullmatch, filled)):
-        return _A_DATE
+        return A_DATE
     words = np.mean([_count_words(text) for text in distinct])
     all_differ = variety > 0.95 and len(sample) >= 20
     if _named_like_id(column) and variety == 1 and len(sample) > 2 and words < 3:
@@ -136,14 +195,16 @@ def _words_of_a_text(distinct: int, variety: float, likely: bool) -> float:
 
 def _warn_of_stray_text(values: Any, column: Column) -> None:
     distinct = list(dict.fromkeys(filter(pd.api.types.is_hashable, values)))
-    stray = [value for value in distinct if not is_number(value)]
-    if stray and len(distinct) >= 15 and len(stray) <= 0.2 * len(distinct):
+    stray = [value for value in distinct if not _is_number_or_gap(value)]
+    if not stray or len(distinct) < FEWEST_MEASUREMENTS:
+        return
+    if all(any(re.match(form, str(cell)) for form in NUMBER.values()) for cell in stray):
+        warn(
+            f"Column {shown(column)} holds numbers as text with a comma, such as "
+            f"{shown(stray[0])}, so it is not read as numbers. Convert it first."
+        )
+    elif len(stray) <= 0.2 * len(distinct):
         warn(
             f"Column {shown(column)} is mostly numbers, but holds {shown(stray[0])}, so it is not "
             "read as numbers. Mend such cells, or name its family in features."
-        )
-    elif not stray and len(distinct) >= 15 and any("." in str(value) for value in distinct):
-        warn(
-            f"Column {shown(column)} holds numbers as text, such as {shown(distinct[0])}, so it is "
-            "not read as numbers. Convert it, or name its family in features."
         )

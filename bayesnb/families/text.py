@@ -14,7 +14,9 @@ from scipy import sparse
 from bayesnb.blocks import blocks
 from bayesnb.checks import shown
 from bayesnb.families.base import Family, Parameters, Smoothing
+from bayesnb.families.limits import check_counts
 from bayesnb.families.multinomial import MultinomialTerm
+from bayesnb.inputs import first_tokens
 from bayesnb.inputs.convert import TOKEN_LISTS
 from bayesnb.inputs.levels import Levels, in_order
 from bayesnb.inputs.table import Column, Columns, Table, is_missing
@@ -24,6 +26,9 @@ from bayesnb.numerics import Array
 from bayesnb.priors import Dirichlet, HierarchicalDirichlet
 
 TYPICAL_LENGTH = 100
+TOKENIZERS = {1: first_tokens.tokenize, 2: tokenize}
+WAITING_TOKENS = 2**22
+GLANCED_TEXTS = 25
 # Rows are worked on in threads, and a user's function may not expect that.
 _ONE_TOKENIZER_AT_A_TIME = RLock()
 
@@ -70,14 +75,18 @@ class Text(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "TextTerm":
-        return TextTerm(self, columns, smoothing, np.zeros((0, 0)), {})
+        return TextTerm(self, columns, smoothing, np.zeros((0, 0)), {}, max(TOKENIZERS))
 
 
 @dataclass(frozen=True, eq=False)
 class TextTerm(MultinomialTerm):
-    """`vocabulary` maps each word to its row of counts, in order of arrival."""
+    """`vocabulary` maps each word to its row of counts, in order of arrival.
+
+    `token_rules` is the version of the default tokenizer. A file that names none has the first.
+    """
 
     vocabulary: dict[Any, int]
+    token_rules: int = 1
 
     @property
     def names(self) -> Columns:
@@ -108,7 +117,8 @@ class TextTerm(MultinomialTerm):
             return list(tokens)
 
     def _tokens(self, table: Table) -> list[Any]:
-        split = tokenize if self.family.tokenizer is None else self._users_tokens
+        default = TOKENIZERS[self.token_rules]
+        split = default if self.family.tokenizer is None else self._users_tokens
 
         def of_other(cell: Any) -> Any:
             if isinstance(cell, TOKEN_LISTS):
@@ -136,31 +146,50 @@ class TextTerm(MultinomialTerm):
     def summarise(self, table: Table, target: Target) -> Self:
         growing: dict[Any, int] = defaultdict(count().__next__)
         n_classes, counts = target.n_classes, np.zeros(0)
+        # Tokens wait to be counted, so that too many words are refused before memory is taken.
+        waiting: list[tuple[Array, Array | None]] = []
         for rows in blocks(table.n_rows, TYPICAL_LENGTH, 2**19):
             words, starts = self._positions(
                 table.rows(rows), lambda tokens: map(growing.__getitem__, tokens)
             )
+            check_counts(self.columns, len(growing), n_classes)
             part = target.rows(rows).rows(np.repeat(np.arange(len(starts) - 1), np.diff(starts)))
-            counts = np.pad(counts, (0, len(growing) * n_classes - len(counts)))
-            counts += np.bincount(words * n_classes + part.codes, part.weights, len(counts))
+            waiting.append((words * n_classes + part.codes, part.weights))
+            if rows.stop == table.n_rows or sum(len(c) for c, _ in waiting) > WAITING_TOKENS:
+                counts = _lengthened(counts, len(growing) * n_classes)
+                for cells, weights in waiting:
+                    np.add.at(counts, cells, 1.0 if weights is None else weights)
+                waiting.clear()
         return replace(self, vocabulary=dict(growing), counts=counts.reshape(-1, n_classes))
 
-    def _aligned(self, other: Self) -> tuple[Self, Self]:
-        """Put both terms on this vocabulary, followed by the words that only the other has."""
+    def _united(self, other: Self) -> tuple[Self, list[int]]:
+        """Copy this term with the other's new words last. Also return the rows of all its words."""
+        if self.family.tokenizer is None and self.token_rules != other.token_rules:
+            raise ValueError(
+                f"Cannot merge: column {shown(self.columns[0])} was split into words by version "
+                f"{self.token_rules} of the default tokenizer in one model, and by version "
+                f"{other.token_rules} in the other. Fit the older model again, or give it the "
+                "other's rows with partial_fit."
+            )
         vocabulary = self.vocabulary
         if new := [word for word in other.vocabulary if word not in vocabulary]:
             vocabulary = vocabulary | dict(zip(new, count(len(vocabulary))))
-        mine, theirs = np.zeros((2, len(vocabulary), self.n_classes))
-        mine[: len(self.counts)] = self.counts
-        theirs[[vocabulary[word] for word in other.vocabulary]] = other.counts
-        united = replace(self, vocabulary=vocabulary, counts=mine)
-        return united, replace(united, counts=theirs)
+        united = replace(
+            self, vocabulary=vocabulary, counts=_lengthened(self.counts, len(vocabulary))
+        )
+        return united, [vocabulary[word] for word in other.vocabulary]
 
     def plus(self, other: Self) -> Self:
-        return MultinomialTerm.plus(*self._aligned(other))
+        united, rows = self._united(other)
+        for part in blocks(len(rows), self.n_classes):
+            united.counts[rows[part]] += other.counts[part]
+        return united
 
     def minus(self, other: Self) -> Self:
-        left = MultinomialTerm.minus(*self._aligned(other))
+        united, rows = self._united(other)
+        removed = np.zeros(united.counts.shape)
+        removed[rows] = other.counts
+        left = MultinomialTerm.minus(united, replace(united, counts=removed))
         counted = left.counts.sum(axis=1) > 0
         if counted.all():
             return left
@@ -184,6 +213,13 @@ class TextTerm(MultinomialTerm):
         missing = np.asarray(pd.isna(table.cells(self.columns[0]))).astype(int)
         return missing, np.diff(np.append(0, (words < 0).cumsum())[starts])
 
+    def mostly_unseen(self, table: Table) -> Columns:
+        """New words are usual, so a text is unseen only if under a tenth of its words are known."""
+        texts = self._tokens(table.rows(slice(0, None, -(-table.n_rows // GLANCED_TEXTS))))
+        known = self.vocabulary.__contains__
+        unseen = [10 * sum(map(known, tokens)) < len(tokens) for tokens in texts if len(tokens)]
+        return self.columns if 2 * sum(unseen) > len(unseen) else ()
+
     def posterior(self, name: Column) -> Dirichlet:
         words = in_order(self.vocabulary)
         return Dirichlet(self.tables.posterior[Levels(self._words()).find(words)].T, words)
@@ -198,3 +234,9 @@ class TextTerm(MultinomialTerm):
         documents = self._documents(parameters, classes, rng, learned)
         cells = ([words[position] for position in document] for document in documents)
         return {self.columns[0]: np.fromiter(cells, dtype=object)}
+
+
+def _lengthened(counts: Array, length: int) -> Array:
+    longer = np.zeros((length, *counts.shape[1:]))
+    longer[: len(counts)] = counts
+    return longer

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from bayesnb.checks import shown
@@ -47,8 +48,10 @@ def _wrap(X: Any, text_only: bool, token_rows: bool) -> Table:
     if isinstance(X, Mapping):
         X = pd.DataFrame(X, index=[0] if all(map(pd.api.types.is_scalar, X.values())) else None)
     if isinstance(X, pd.DataFrame):
-        declared = [isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes]
+        declared = [_is_categorical(dtype) for dtype in X.dtypes]
         return _from_columns(_pandas_columns(X), X.columns.tolist(), declared, len(X))
+    if isinstance(X, pa.RecordBatch):
+        X = pa.Table.from_batches([X])
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first, or use bayesnb.distributed.")
@@ -130,6 +133,22 @@ def _from_columns(arrays: list[Any], names: list[Any], declared: list[bool], row
     return table
 
 
+def _is_categorical(dtype: Any) -> bool:
+    if isinstance(dtype, pd.ArrowDtype):
+        return pa.types.is_dictionary(dtype.pyarrow_dtype)
+    return isinstance(dtype, pd.CategoricalDtype)
+
+
+def as_cells(column: Any) -> Any:
+    """Give any library's series as a NumPy or pandas array, and anything else as it is."""
+    if isinstance(column, np.ndarray | list | tuple):
+        return column
+    if isinstance(column, pd.Series):
+        return _from_pandas(column)
+    series = nw.from_native(column, pass_through=True, series_only=True)
+    return _from_narwhals(series) if isinstance(series, nw.Series) else column
+
+
 def _pandas_columns(frame: pd.DataFrame) -> list[Any]:
     kinds = set(frame.dtypes)
     if frame.size < 2**20 and len(kinds) == 1 and isinstance(kinds.pop(), np.dtype):
@@ -141,11 +160,18 @@ def _pandas_columns(frame: pd.DataFrame) -> list[Any]:
 def _from_pandas(series: pd.Series) -> Any:
     if isinstance(series.dtype, np.dtype | pd.SparseDtype):
         return series.to_numpy()
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return as_cells(pa.chunked_array(series.array.__arrow_array__()))
     return series.array
 
 
 def _from_narwhals(series: Any) -> Any:
     dtype = series.dtype
+    if dtype == nw.Categorical and series.implementation.is_pyarrow():
+        # Arrow's categories, unlike those of Polars, need not be strings.
+        return series.to_native().to_pandas().array
+    if dtype == nw.Datetime and dtype.time_zone:
+        return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(dtype.time_zone).array
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         # Codes made by the frame's own library spare a Python string for every cell.
         strings = series.cast(nw.String)
@@ -158,6 +184,7 @@ def _from_narwhals(series: Any) -> Any:
         return pd.Categorical.from_codes(codes.to_numpy(), pd.Index(values, dtype=object))
     if dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if dtype.is_nested() or dtype == nw.Date or dtype == nw.Unknown:
+    blank_booleans = dtype == nw.Boolean and series.null_count()
+    if blank_booleans or dtype.is_nested() or dtype in (nw.Date, nw.Unknown):
         return np.fromiter(series.to_list(), dtype=object, count=len(series))
     return series.to_numpy()

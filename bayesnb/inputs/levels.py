@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnb.checks import listed
+from bayesnb.inputs.spelling import is_gap, level_key
 from bayesnb.inputs.table import Column, Table, bad_value
 from bayesnb.numerics import Array
 
@@ -31,11 +32,18 @@ def in_order(values: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(values, key=key))
 
 
+def _are_yes_and_no(values: Iterable[Any]) -> bool:
+    """Whether labels are 0 and 1, or False and True. Among those, "?" is a missing cell."""
+    keys = (level_key(value) for value in values if value is not None)
+    return next(keys, None) in (0, 1) and all(key in (0, 1) for key in keys)
+
+
 @dataclass(frozen=True)
 class Levels:
     """Labels in a fixed order. The label None stands for a missing cell.
 
-    Declared levels are the only ones allowed, and stay when they have no count.
+    Declared levels are the only ones allowed, and stay when they have no count. A value that
+    is no level may be another spelling of one, as "1" is of 1.
     """
 
     values: tuple[Any, ...] = ()
@@ -48,17 +56,36 @@ class Levels:
     def _positions(self) -> dict[Any, int]:
         return {value: position for position, value in enumerate(self.values)}
 
+    @cached_property
+    def _by_key(self) -> dict[Any, int]:
+        return {level_key(value): position for position, value in enumerate(self.values)}
+
+    def _position(self, value: Any) -> int:
+        position = self._positions.get(value)
+        return self._by_key.get(level_key(value), UNSEEN) if position is None else position
+
     def find(self, values: Sequence[Any]) -> Array:
         """Return each value's position, or UNSEEN."""
-        positions = self._positions
-        return np.array([positions.get(value, UNSEEN) for value in values], dtype=np.intp)
+        return np.fromiter(map(self._position, values), np.intp, len(values))
+
+    def mostly_unseen(self, table: Table, column: Column) -> bool:
+        """Whether over half of the column's filled cells are no level."""
+        codes, values = table.labels(column)
+        if all(map(self._positions.__contains__, values)):
+            return False
+        counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+        known, gaps = self.find(values) >= 0, np.array([is_gap(value) for value in values])
+        return counts[~known & ~gaps].sum() > counts[known].sum()
 
     def encode(self, table: Table, column: Column) -> Array:
         """Return each row's position, MISSING or UNSEEN."""
         return self._recode(*table.labels(column))
 
     def _recode(self, codes: Array, values: list[Any]) -> Array:
-        return np.append(self.find(values), self._positions.get(None, MISSING))[codes]
+        found = np.append(self.find(values), self._positions.get(None, MISSING))
+        if found.min() == UNSEEN and _are_yes_and_no(self.values):
+            found[[j for j, x in enumerate(values) if found[j] == UNSEEN and is_gap(x)]] = found[-1]
+        return found[codes]
 
     def decode(self, codes: Array) -> Array:
         """Return a value that each position stands for, and None for MISSING."""
@@ -67,23 +94,29 @@ class Levels:
     def observe(self, table: Table, column: Column, keep_missing: bool) -> tuple[Self, Array]:
         """Return the levels of a training batch, and its rows' positions among them."""
         codes, values = table.labels(column)
-        levels = self.of_batch(
-            [*values, None] if keep_missing and codes.min() < 0 else values, column
-        )
-        return levels, levels._recode(codes, values)
+        filled = values
+        if _are_yes_and_no(self.values or (x for x in values if not is_gap(x))):
+            filled = [x for x in values if not is_gap(x)]
+        any_missing = keep_missing and (len(filled) < len(values) or codes.min() < 0)
+        levels = self.of_batch([*filled, None] if any_missing else filled, column)
+        if len(filled) < len(values):
+            codes = np.append(Levels(tuple(filled)).find(values).clip(MISSING), MISSING)[codes]
+        return levels, levels._recode(codes, filled)
 
     def of_batch(self, values: Sequence[Any], column: Column) -> Self:
         if not self.declared:
-            return type(self)(in_order(values))
+            spellings = {level_key(value): value for value in reversed(in_order(values))}
+            return type(self)(in_order(spellings.values()))
         for value in values:
-            if value not in self._positions:
+            if self._position(value) == UNSEEN:
                 raise bad_value(column, value, f"its categories are {listed(self.values)}")
         return self
 
     def union(self, other: Self) -> Self:
         if self.values == other.values:
             return self
-        return type(self)(in_order({*self.values, *other.values}))
+        new = compress(other.values, self.find(other.values) == UNSEEN)
+        return type(self)(in_order([*self.values, *new]))
 
     def keeping(self, counted: Array) -> Self:
         if self.declared or counted.all():

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesnb.checks import shown
+from bayesnb.inputs.spelling import BOOLEANS, as_number, is_gap
 from bayesnb.numerics import Array
 
 Column: TypeAlias = Hashable
@@ -179,9 +180,20 @@ def _as_floats(cells: Any, column: Column) -> Array:
     try:
         values[present] = objects
     except (TypeError, ValueError, OverflowError):
-        value = next(cell for cell in objects if not is_number(cell))
-        raise bad_value(column, value, "its family needs numbers") from None
+        values[present] = [_as_float(cell, column) for cell in objects]
     return values
+
+
+def _as_float(cell: Any, column: Column) -> float:
+    if is_number(cell):
+        return float(cell)
+    if is_gap(cell):
+        return np.nan
+    if isinstance(cell, str):
+        number = BOOLEANS.get(cell.strip().lower(), as_number(cell))
+        if number is not None:
+            return number
+    raise bad_value(column, cell, "its family needs numbers") from None
 
 
 def is_number(value: Any) -> bool:

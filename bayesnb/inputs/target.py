@@ -9,7 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from bayesnb.checks import shown, warn
-from bayesnb.inputs.levels import Levels, in_order
+from bayesnb.inputs.convert import as_cells
+from bayesnb.inputs.levels import UNSEEN, in_order
+from bayesnb.inputs.spelling import label_key
 from bayesnb.numerics import Array
 
 
@@ -62,7 +64,10 @@ class Target:
 
 def find_labels(labels: Array, wanted: Any) -> Array:
     """Return the positions of `wanted` in `labels`, negative where there is none."""
-    return Levels(tuple(_values(labels))).find(_values(as_labels(wanted)))
+    exact = {label: position for position, label in enumerate(_values(labels))}
+    alike = {label_key(label): position for label, position in exact.items()}
+    found = (exact.get(x, alike.get(label_key(x), UNSEEN)) for x in _values(as_labels(wanted)))
+    return np.fromiter(found, np.intp)
 
 
 def join_labels(first: Array, second: Array) -> Array:
@@ -89,7 +94,7 @@ def as_labels(y: Any) -> Array:
     """Make an array, without NumPy's habit of turning [1, "a"] into strings."""
     if isinstance(y, set | frozenset):
         y = in_order(y)
-    labels = np.asarray(y)
+    labels = np.asarray(as_cells(y))
     if isinstance(y, list | tuple) and labels.dtype.kind == "U" and labels.ndim == 1:
         return labels if all(isinstance(label, str) for label in y) else _objects(y)
     return labels

@@ -1,29 +1,65 @@
-"""The default tokenizer, for scripts written with spaces and without."""
+"""The default tokenizer, for scripts written with spaces and without.
+
+A text is normalised, then scanned. The scan asks only for each character's class, and the classes
+come from Unicode's properties.
+"""
 
 import re
 import unicodedata
 
-# Thai and Lao, kana, and the Han blocks.
-_UNSPACED = "\u0e00-\u0eff\u3041-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-# `\w` leaves out combining accents and Indic vowel signs, which belong to their word.
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"
-_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+import regex
 
+_PICTOGRAPH = r"[\p{Extended_Pictographic}\p{Emoji_Modifier}]"
+# Stars and ticks are used as emoji are.
+_EMOJI = rf"[{_PICTOGRAPH}[\p{{So}}&&[\p{{Block=Dingbats}}\p{{Block=Miscellaneous_Symbols}}]]]"
+_FLAG_HALF = r"\p{Regional_Indicator}"
+_TAG = r"\p{Block=Tags}"
+# Line_Break=SA is Thai, Lao, Khmer, Burmese and their kin.
+_UNSPACED = r"[\p{L}&&[\p{Ideographic}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]]"
+_LETTER = rf"[[\p{{L}}\p{{N}}_]--{_UNSPACED}--{_PICTOGRAPH}]"
+_MARK = r"\p{M}"
+_JOINER = r"['\p{Join_Control}]"
+_ZERO_WIDTH_JOINER, _KEYCAP = "\u200d", "\u20e3"
+
+_WORD_PART = rf"{_LETTER}[{_LETTER}{_MARK}]*"
+_SYLLABLE = rf"{_UNSPACED}{_MARK}*+"
+_UNIT = regex.compile(
+    rf"{_SYLLABLE}|[#*0-9]{_KEYCAP}|{_WORD_PART}(?:{_JOINER}{_WORD_PART})*"
+    rf"|{_EMOJI}{_TAG}*(?:{_ZERO_WIDTH_JOINER}{_EMOJI})*|{_FLAG_HALF}{{1,2}}",
+    regex.V1,
+)
+_PAIR = regex.compile(_SYLLABLE * 2, regex.V1)
 _ASCII_WORD = re.compile(r"\w+(?:'\w+)*", re.ASCII)
-_UNIT = re.compile(rf"[{_UNSPACED}{_EMOJI}]|{_LETTER}+(?:'{_LETTER}+)*")
-_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
-UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+# Skin tones, and invisible characters other than those that join or part tokens.
+_IGNORED = regex.compile(
+    rf"[\p{{Default_Ignorable_Code_Point}}--[\p{{Join_Control}}\u200b{_TAG}]]"
+    r"|\p{Emoji_Modifier}(?<=\p{Emoji_Modifier_Base}.)",
+    regex.V1,
+)
+_BETWEEN_PICTOGRAPHS = regex.compile(rf"[^{_PICTOGRAPH}]+", regex.V1)
+UNSPACED_CHARACTER = regex.compile(_UNSPACED, regex.V1)
+
+
+def _fold(run: regex.Match[str]) -> str:
+    # Folding İ leaves its dot behind as a mark.
+    folded = unicodedata.normalize("NFKC", run[0]).casefold().replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", folded).replace("’", "'")
+
+
+def normalise(text: str) -> str:
+    """Fold case and width, except in emoji, where NFKC would turn ‼ into punctuation."""
+    return _BETWEEN_PICTOGRAPHS.sub(_fold, _IGNORED.sub("", text))
 
 
 def tokenize(text: str) -> list[str]:
-    """Split into lower-case words; unspaced scripts give characters and adjacent pairs.
+    """Split into lower-case words and emoji; unspaced scripts give characters and adjacent pairs.
 
-    >>> tokenize("Don't panic!")
-    ["don't", 'panic']
+    >>> tokenize("Don't panic! ⭐")
+    ["don't", 'panic', '⭐']
     >>> tokenize("WiFi很好")
     ['wifi', '很', '好', '很好']
     """
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
-    return _UNIT.findall(text) + _PAIR.findall(text)
+    text = normalise(text)
+    return _UNIT.findall(text) + _PAIR.findall(text, overlapped=True)

@@ -17,6 +17,7 @@ from bayesnb.inputs.convert import as_table
 from bayesnb.inputs.table import Column, Table
 from bayesnb.inputs.target import Target, find_labels, read_target
 from bayesnb.models.explaining import Explains
+from bayesnb.models.lost_evidence import warn_of_unseen
 from bayesnb.models.state import State
 from bayesnb.numerics import Array, log_softmax, softmax
 from bayesnb.uncertainty import Uncertainty, interval, split_entropy
@@ -98,6 +99,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         """Stack what `work` gives for each block of rows."""
         parts = blocks(table.n_rows, max(table.width, len(self.classes_)), PREDICTION_CELLS)
         first = work(parts[0])
+        warn_of_unseen(self._state, table)
         if len(parts) == 1:
             return first
         result = np.empty((table.n_rows, *first.shape[1:]), first.dtype)
@@ -197,6 +199,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
             result[:, rows] = np.moveaxis(drawn, 2, 0)
 
         self._for_draws(table, draws, random_state, store)
+        warn_of_unseen(self._state, table)
         return result
 
     def predict_uncertainty(

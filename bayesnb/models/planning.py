@@ -12,6 +12,7 @@ from bayesnb.families.inference import Dropped, infer_families
 from bayesnb.families.multinomial import Multinomial
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target
+from bayesnb.models.lost_evidence import warn_of_huge_integers, warn_of_no_evidence
 from bayesnb.models.state import State
 
 ON_REQUEST = "features says so"
@@ -38,6 +39,9 @@ def settle(
         for columns in ([(c,) for c in group] if family._one_term_a_column else [group])
         if columns
     ]
+    warn_of_huge_integers(new, table)
+    if not state.terms and target.n_classes > 1:
+        warn_of_no_evidence(new, table)
     schema = replace(state.schema, dropped=state.schema.dropped | dropped)
     return replace(state, schema=schema, terms=(*state.terms, *new))
 
@@ -64,10 +68,7 @@ def _assign(
         if isinstance(choice, Dropped):
             dropped[column] = choice.reason
             if choice.reason != ON_REQUEST:
-                warn(
-                    f"Column {shown(column)} is dropped: {choice.reason}. To use it, name its "
-                    "family in features."
-                )
+                warn(f"Column {shown(column)} is dropped: {choice.reason}. {choice.advice}")
         elif choice is not None:
             # By equality, not by hash: a user's tokenizer need not be hashable.
             same = next(

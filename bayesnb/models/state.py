@@ -9,6 +9,9 @@ import numpy as np
 from bayesnb.blocks import blocks
 from bayesnb.checks import check_choice, listed, shown
 from bayesnb.families.base import ESTIMATES, ParametricTerm, Share, Term
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.limits import MOST_COUNTS, check_counts
+from bayesnb.families.text import TextTerm
 from bayesnb.inputs.schema import Schema
 from bayesnb.inputs.table import Column, Columns, Table
 from bayesnb.inputs.target import Target, find_labels, join_labels
@@ -73,6 +76,7 @@ class State:
         classes, positions = self.classes.on(labels)
         if np.array_equal(positions, np.arange(len(self.classes))):
             return replace(self, classes=classes)
+        _check_size(self.parts(), len(labels))
         terms = tuple(term.with_classes(positions) for term in self.terms)
         return replace(self, classes=classes, terms=terms)
 
@@ -81,6 +85,7 @@ class State:
 
     def plus(self, other: Self) -> Self:
         labels = join_labels(self.classes.labels, other.classes.labels)
+        _check_size([*self.parts(), *other.parts()], len(labels))
         mine, theirs = self.on(labels), other.on(labels)
         classes = replace(
             mine.classes,
@@ -189,6 +194,20 @@ def draw_term(
     for part in blocks(chosen.shape[1], size, DRAW_CELLS):
         result[:, :, part] = term.draw(data, chosen[:, part], rng, weights)
     return result
+
+
+def _check_size(parts: list[ParametricTerm], n_classes: int) -> None:
+    """Refuse terms that would hold too many counts once they are added up."""
+    for kind in (TextTerm, CategoricalTerm):
+        terms: list[Any] = [term for term in parts if isinstance(term, kind)]
+        if sum(len(term.counts) for term in terms) * n_classes <= MOST_COUNTS:
+            continue
+        levels: dict[Column, set[Any]] = {}
+        for term in terms:
+            for column, labels in zip(term.columns, term.labels(), strict=True):
+                levels.setdefault(column, set()).update(labels)
+        for columns in [[column] for column in levels] if kind is TextTerm else [list(levels)]:
+            check_counts(columns, sum(len(levels[column]) for column in columns), n_classes)
 
 
 def _add_terms(mine: tuple[Term, ...], theirs: tuple[Term, ...]) -> tuple[Term, ...]:

@@ -13,13 +13,14 @@ from bayesnb.cli.reading import numbers
 from bayesnb.cli.reading.survey import Survey
 from bayesnb.families.categorical import Categorical
 from bayesnb.families.gaussian import Gaussian
-from bayesnb.families.inference import Dropped, infer_families
+from bayesnb.families.inference import (
+    A_DATE,
+    FEWEST_MEASUREMENTS,
+    USUAL_LEVELS,
+    infer_families,
+    warn_of_rounding,
+)
 from bayesnb.inputs.convert import as_table
-
-# With fewer different values, a column may well be labels such as 1, 2 and "3+".
-FEWEST_MEASUREMENTS = 15
-# Among labels these are so often meant that a note would be noise.
-USUAL_LEVELS = {"none", "nil", "无", "-"}
 
 
 def family_option(survey: Survey, position: int, family: str = "categorical") -> str:
@@ -31,7 +32,7 @@ def choose_family(survey: Survey, position: int) -> Any:
     profile, name = survey.profiles[position], survey.name(position)
     declared = survey.file.types.get(position)
     if declared == "date":
-        return Dropped("it holds dates or times")
+        return A_DATE
     if not profile.filled:
         return None
     if declared == "category":
@@ -43,10 +44,14 @@ def choose_family(survey: Survey, position: int) -> Any:
     sample = profile.representative()
     if survey.cell_type(position) == "number":
         values = pd.Series(numbers.as_floats(sample, survey.mark(position)))
+        warn_of_rounding(sample.to_pylist(), name)
     else:
         if declared is None and survey.cell_type(position) == "string":
             _refuse_spoilt_numbers(survey, position, sample)
-        values = pd.Series(sample.to_pylist(), dtype=object)
+        # One cell that the sample missed can decide whether the column is numbers.
+        texts, odd = sample.to_pylist(), [profile.strays["."], profile.codes, profile.gaps]
+        texts += sorted({tally.text for tally in odd if tally.count} - set(texts))
+        values = pd.Series(texts, dtype=object)
     # The library's own warning of stray text knows nothing of lines or options.
     with warnings.catch_warnings(action="ignore"):
         return infer_families(as_table(values.to_frame(name)), [name], Gaussian()).get(name)

@@ -13,6 +13,7 @@ from bayesnb.cli.limits import MOST_LEVELS
 from bayesnb.cli.reading import numbers
 from bayesnb.cli.reading.names import tidy
 from bayesnb.cli.reading.survey import Survey
+from bayesnb.inputs.spelling import BOOLEANS
 from bayesnb.numerics import Array
 
 Reader: TypeAlias = Callable[[Any], Array]
@@ -95,4 +96,4 @@ class LabelReader:
 
 
 def _word(text: str) -> bool | str:
-    return numbers.BOOLEANS.get(text.lower(), text)
+    return BOOLEANS.get(text.lower(), text)

@@ -6,22 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-LONGEST_NUMBER = 100
-BOOLEANS = {"true": True, "false": False}
-# Only among numbers do these mean "missing". Among labels they are labels.
-_GAP = (
-    r"(?i)^(n/?a|n\.a\.?|<na>|nan|null|none|nil|missing|\\n|[?.—–/]|-+|无|缺失"
-    r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
-)
+from bayesnb.inputs.spelling import CODE, GAP, LONGEST_NUMBER, NUMBER
+
 _WITH_UNIT = r"^[(<>~$€£¥￥]? ?-?\d+([., ]\d{3})*([.,]\d+)? ?([%)€℃-]|°?\pL{1,3})?$"
-
-
-def _pattern(mark: str, thousands: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}(([{thousands}]\d{{3}})+|([ ']\d{{3}})+))"
-    return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
-
-
-_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 def plain_digits(cells: Any) -> Any:
@@ -33,16 +20,16 @@ def plain_digits(cells: Any) -> Any:
 
 
 def are_numbers(digits: Any, mark: str) -> Any:
-    return pc.match_substring_regex(digits, _NUMBER[mark])
+    return pc.match_substring_regex(digits, NUMBER[mark])
 
 
 def are_gaps(cells: Any) -> Any:
-    return pc.match_substring_regex(cells, _GAP)
+    return pc.match_substring_regex(cells, GAP)
 
 
 def are_codes(digits: Any) -> Any:
     """Mark digits whose leading zero would be lost in a number."""
-    return pc.match_substring_regex(digits, r"^0\d+$")
+    return pc.match_substring_regex(digits, CODE)
 
 
 def have_units(cells: Any) -> Any:

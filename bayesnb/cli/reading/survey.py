@@ -8,10 +8,10 @@ import numpy as np
 from bayesnb.checks import shown
 from bayesnb.cli.console import counted, note
 from bayesnb.cli.limits import MOST_CLASSES
-from bayesnb.cli.reading import numbers
 from bayesnb.cli.reading.files import Batch, DataFile
 from bayesnb.cli.reading.profile import Profile, Tally
 from bayesnb.families.inference import SAMPLE
+from bayesnb.inputs.spelling import BOOLEANS
 
 SAMPLED_CELLS = 400_000
 TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计"}
@@ -135,5 +135,5 @@ class Survey:
         mark = self.likely_mark(position)
         if profile.numbers(mark) and not profile.strays[mark].count and not profile.is_coded():
             return "number"
-        booleans = sum(n for text, n in profile.values.items() if text.lower() in numbers.BOOLEANS)
+        booleans = sum(n for text, n in profile.values.items() if text.lower() in BOOLEANS)
         return "boolean" if 0 < booleans == profile.filled - profile.gaps.count else "string"

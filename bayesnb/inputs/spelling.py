@@ -1,0 +1,77 @@
+"""What a cell means, however a file or a frame library spells it."""
+
+import datetime as dt
+import re
+import unicodedata
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+BOOLEANS = {"true": True, "false": False}
+LONGEST_NUMBER = 100
+
+
+def _number_pattern(mark: str, thousands: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}(([{thousands}]\d{{3}})+|([ ']\d{{3}})+))"
+    return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+
+
+# The command line runs these three patterns in Arrow, over whole columns.
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+# Digits whose leading zero would be lost in a number.
+CODE = r"^0\d+$"
+# Only among numbers do these mean "missing". Among labels they are labels.
+GAP = (
+    r"(?i)^(n/?a|n\.a\.?|<na>|nan|null|none|nil|missing|\\n|[?.—–/]|-+|无|缺失"
+    r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
+)
+_POINT, _COMMA, _GAP = map(re.compile, [NUMBER["."], NUMBER[","], GAP])
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[-+:.\dZ]*)?")
+
+
+def is_gap(cell: Any) -> bool:
+    """Whether a cell is blank, or a word such as "?" that stands for a missing number."""
+    return isinstance(cell, str) and (not cell.strip() or bool(_GAP.match(cell.strip())))
+
+
+def as_number(text: str) -> int | float | None:
+    """Read a number with a decimal point. 1,234 is none, since its comma could be either mark."""
+    if len(text := text.strip()) > LONGEST_NUMBER:
+        return None
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    if not _POINT.match(text) or ("," in text and _COMMA.match(text)):
+        return None
+    text = text.replace(",", "").replace(" ", "").replace("'", "")
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def label_key(value: Any) -> Any:
+    """Return what stays of a label when its precision, its time zone or its library changes."""
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, Decimal) and value != value.to_integral_value():
+        value = float(value)
+    if isinstance(value, float) and abs(value) < 2**23 and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    if isinstance(value, dt.date | np.datetime64):
+        instant = pd.Timestamp(value)
+        return instant if instant.tz is None else instant.tz_convert(None)
+    return value
+
+
+def level_key(value: Any) -> Any:
+    """Give one key to 1, 1.0, "1" and " 1", or to True and "true". "01" and "1.10" stay text."""
+    if not isinstance(value, str):
+        return label_key(value)
+    text = value.strip()
+    if not text[-1:].isdigit() and not text.endswith("Z"):
+        return BOOLEANS.get(text.lower(), text)
+    if str(number := as_number(text)) == text:
+        return label_key(number)
+    if _ISO_DATE.fullmatch(text):
+        with suppress(ValueError):
+            return label_key(pd.Timestamp(text))
+    return text
