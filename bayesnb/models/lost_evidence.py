@@ -81,5 +81,5 @@ def warn_of_huge_integers(terms: Sequence[Term], table: Table) -> None:
     for term in () if table.is_sparse else filter(_reads_numbers, terms):
         sample = _sample(table)
         huge = (np.abs(sample.unchecked_numbers(term.columns)) >= 2.0**53).any(axis=0)
-        for column in compress(term.columns, huge):
+        for column in compress(term.columns, np.ravel(huge)):
             warn_of_rounding(sample.cells(column).tolist(), column)
