@@ -18,6 +18,8 @@ from bayesnb.numerics import Array
 try:
     import dask
     import dask.array as da
+
+    from bayesnb.partitions import aligned_partitions, ordered_partitions
 except ImportError as error:
     raise ImportError("bayesnb.distributed needs Dask: install bayesnb's `dask` extra.") from error
 
@@ -39,8 +41,10 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
     Parameters
     ----------
     model : NaiveBayes or a dependence model
-    X : Dask DataFrame or Array, shape (rows, columns)
-    y, sample_weight : Dask Series or Array, partitioned like X
+    X : Dask DataFrame or Array, shape (rows, columns); or a Dask Series of texts
+    y, sample_weight : Dask Series or Array
+        Beside a frame, a Series must be partitioned like it. If X has been shuffled, these must
+        be columns of the same frame.
 
     Examples
     --------
@@ -53,12 +57,7 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
     """
     if not isinstance(model, ClosedFormClassifier):
         raise TypeError(f"{type(model).__name__} does not merge, so it cannot be fitted in parts.")
-    tables = _partitions(X, X)
-    weights = [None] * len(tables) if sample_weight is None else _partitions(sample_weight, X)
-    labels = _partitions(y, X)
-    if not len(tables) == len(labels) == len(weights):
-        raise ValueError(f"y and sample_weight need the same {len(tables)} partitions as X.")
-    parts = list(zip(tables, labels, weights, strict=True))
+    parts = aligned_partitions(X, y, sample_weight)
 
     samples = dask.compute(*(dask.delayed(_sample)(*part, 1 / len(parts)) for part in parts))
     if not (samples := [sample for sample in samples if sample is not None]):
@@ -78,10 +77,14 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
 
 
 def predict_proba(model: Classifier, X: Any) -> Any:
-    """Return P(class | row) as a lazy Dask array, shape (rows, classes)."""
+    """Return P(class | row) as a lazy Dask array, shape (rows, classes).
+
+    After `set_index`, `sort_values`, `merge` or `shuffle`, persist the frame first. Until then its
+    rows have no fixed order, and it is refused.
+    """
     width = len(model.classes_)
     shared = dask.delayed(_Opaque(copy(model)))
-    parts = _partitions(X, X)
+    parts = ordered_partitions(X)
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     return da.concatenate(
         [
@@ -96,18 +99,6 @@ class _Opaque:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-def _partitions(collection: Any, X: Any) -> list[Any]:
-    if not dask.is_dask_collection(collection):
-        raise TypeError(f"Expected a Dask collection; got a {type(collection).__name__}.")
-    if not isinstance(collection, da.Array):
-        # Optimised apart, X and y can have their partitions fused differently.
-        return collection.to_delayed(optimize_graph=False)
-    chunks: dict[int, Any] = dict.fromkeys(range(1, collection.ndim), -1)
-    if isinstance(X, da.Array) and not np.isnan([X.shape[0], collection.shape[0]]).any():
-        chunks[0] = X.chunks[0]
-    return collection.rechunk(chunks).to_delayed().ravel().tolist()
 
 
 def _is_empty(X: Any, weights: Any) -> bool:
@@ -137,6 +128,8 @@ def _stack(parts: tuple[Any, ...]) -> Any:
         return sparse.vstack(parts)
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
+    if isinstance(parts[0], pd.Series):
+        return pd.concat(parts)
     # Joining categoricals that differ in their categories would make them plain numbers.
     categorical = parts[0].select_dtypes("category")
     return pd.concat(parts).astype(dict.fromkeys(categorical.columns, "category"))

@@ -1,7 +1,12 @@
 """`bayesnb update`. The file is replaced in one step, after every row is learned."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from bayesnb.archive import attach_notes, notes_of
 from bayesnb.checks import listed, shown
@@ -19,6 +24,27 @@ from bayesnb.storage import load
 
 
 def run_update(model_path: Path, data: Path, target: str | None, **reading: Any) -> None:
+    # The mode counts too, since the superuser has access to any file.
+    if not (os.access(model_path, os.W_OK) and model_path.stat().st_mode & 0o222):
+        raise ValueError(f"{model_path} is read-only. Make it writable, or update a copy.")
+    with _locked(model_path.resolve()):
+        _update(model_path, data, target, ReadingOptions(**reading))
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Wait for any other update of this file. A killed process gives up its lock."""
+    lock_path = path.with_name(f".{path.name[:40]}.lock")
+    with FileLock(lock_path):
+        try:
+            yield
+        finally:
+            # Safe only while it is held: filelock starts again if it wins a deleted file.
+            with suppress(OSError):
+                lock_path.unlink()
+
+
+def _update(model_path: Path, data: Path, target: str | None, options: ReadingOptions) -> None:
     version = _version(model_path)
     model = load(model_path)
     if not isinstance(model, ClosedFormClassifier):
@@ -30,7 +56,7 @@ def run_update(model_path: Path, data: Path, target: str | None, **reading: Any)
         raise ValueError(
             f"{model_path} was fitted in Python, so name the column of classes with --target."
         )
-    file = open_for(model, data, ReadingOptions(**reading), target)
+    file = open_for(model, data, options, target)
     target_position = file.names.position(target)
     positions = locate_columns(model, file, {target_position})
     if target_position in positions.values():
@@ -44,7 +70,7 @@ def run_update(model_path: Path, data: Path, target: str | None, **reading: Any)
         rows += len(y)
     notes = notes | {"dropped": notes.get("dropped", {}) | dropped}
     attach_notes(model, {"target": target, **notes, "missing": file.options.missing})
-    if _version(model_path) != version:
+    if _version(model_path) != version:  # `fit` and `save` take no lock.
         raise ValueError(f"{model_path} changed while this update ran. Run the update again.")
     model.save(model_path)
     if frames.classes.new:

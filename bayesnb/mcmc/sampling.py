@@ -13,15 +13,44 @@ WORST_R_HAT = 1.01
 FEWEST_EFFECTIVE_DRAWS = 400
 
 
-def run_nuts(model: Any, progressbar: bool, **settings: Any) -> dict[str, Group]:
+class _ChainCutShort(Exception):
+    """Gets out of `pymc.sample`, which answers Ctrl-C by going on to the next chain."""
+
+
+def _sample_whole_chains(**settings: Any) -> Any:
+    """Call `pymc.sample`, and raise any KeyboardInterrupt that it swallows."""
     import pymc as pm
+
+    length, steps = settings["tune"] + settings["draws"], 0
+
+    def count_step(trace: Any, draw: Any) -> None:
+        nonlocal steps
+        if steps != draw.chain * length + draw.draw_idx:
+            raise _ChainCutShort
+        steps += 1
+
+    try:
+        trace = pm.sample(callback=count_step, **settings)
+    except _ChainCutShort:
+        raise KeyboardInterrupt from None
+    except ValueError as error:
+        if "Not enough samples" in str(error):  # The only chain was stopped while it was tuning.
+            raise KeyboardInterrupt from None
+        raise
+    if steps < settings["chains"] * length:
+        raise KeyboardInterrupt
+    return trace
+
+
+def run_nuts(model: Any, progressbar: bool, **settings: Any) -> dict[str, Group]:
+    import pymc  # noqa: F401 (it sets its logger's level when first imported)
 
     logger = logging.getLogger("pymc")
     level = logger.level
     logger.setLevel(level if progressbar else logging.ERROR)
     try:
         # Chains run in turn: processes cost more to start than these small models take to sample.
-        result = pm.sample(
+        result = _sample_whole_chains(
             model=model,
             cores=1,
             nuts_sampler="pymc",

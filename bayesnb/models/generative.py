@@ -2,7 +2,9 @@
 
 from copy import copy
 from dataclasses import replace
+from threading import RLock
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -26,10 +28,14 @@ from bayesnb.inputs.target import Target
 from bayesnb.models.classes import Classes
 from bayesnb.models.classifier import Classifier, first_table, labelled_rows, softmax_for
 from bayesnb.models.planning import settle
+from bayesnb.models.settings import changed_since_fit, check_same_strengths
 from bayesnb.models.state import State
 from bayesnb.models.summary import summarise
 from bayesnb.numerics import Array, log_sum_exp, softmax
 from bayesnb.priors import Dirichlet, Prior
+
+# Kept outside the models, since a lock cannot be pickled or copied.
+_LOCKS: WeakKeyDictionary[Classifier, RLock] = WeakKeyDictionary()
 
 
 class GenerativeClassifier(Classifier):
@@ -105,11 +111,23 @@ class ClosedFormClassifier(GenerativeClassifier):
                 )
         return state
 
+    def _lock(self) -> RLock:
+        """Held from reading the state to replacing it, so that no thread's rows are lost."""
+        return _LOCKS.setdefault(self, RLock())
+
+    def _warn_of_changed_parameters(self) -> None:
+        if changed := changed_since_fit(self._state, self):
+            warn(
+                f"{listed(changed)} changed after the fit, but what was learned keeps the old "
+                "value. Call fit to use the new one."
+            )
+
     def _adopt(self, state: State) -> Self:
         """Check a new state, and only then replace the old one: a failed call changes nothing."""
         state = state.with_declared()
         state.log_prior(self.estimate)
-        self._learned = state
+        with self._lock():
+            self._learned = state
         return self
 
     def _learn(
@@ -149,20 +167,24 @@ class ClosedFormClassifier(GenerativeClassifier):
 
         `classes` declares classes, which then keep their prior probability while they have no rows.
         """
-        if self.__sklearn_is_fitted__():
-            _warn_of_single_bins(self._state)
-            return self._learn(self._state, self._table(X), y, classes, sample_weight)
-        table = first_table(X, self.features)
-        return self._learn(self._blank(table), table, y, classes, sample_weight)
+        with self._lock():
+            if self.__sklearn_is_fitted__():
+                self._warn_of_changed_parameters()
+                _warn_of_single_bins(self._state)
+                return self._learn(self._state, self._table(X), y, classes, sample_weight)
+            table = first_table(X, self.features)
+            return self._learn(self._blank(table), table, y, classes, sample_weight)
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Unlearn rows, as if the model had been fitted without them.
 
         Raises ValueError if a count would turn negative, or no precision would be left.
         """
-        table, target = labelled_rows(self._table(X), y, sample_weight)
-        batch = self._state.summarise(table, target.among(self.classes_))
-        return self._adopt(self._state.minus(batch))
+        with self._lock():
+            self._warn_of_changed_parameters()
+            table, target = labelled_rows(self._table(X), y, sample_weight)
+            batch = self._state.summarise(table, target.among(self.classes_))
+            return self._adopt(self._state.minus(batch))
 
     def merge(self, other: Self) -> Self:
         """Return a new model, equal to one fit on the rows of both."""
@@ -176,8 +198,10 @@ class ClosedFormClassifier(GenerativeClassifier):
                     f"Cannot merge: {name} is {shown(value)} in one model and "
                     f"{shown(theirs[name])} in the other."
                 )
-        self._state.check_mergeable(other._state)
-        return copy(self)._adopt(self._state.plus(other._state))
+        first, second = self._state, other._state
+        first.check_mergeable(second)
+        check_same_strengths(first, second)
+        return copy(self)._adopt(first.plus(second))
 
     def loo_proba(self, X: Any, y: Any) -> Array:
         """Return each training row's probabilities as if it had not been learned: (rows, classes).
@@ -204,7 +228,11 @@ class ClosedFormClassifier(GenerativeClassifier):
         )
 
     def log_evidence(self) -> float:
-        """Return log p(X, y), the exact marginal likelihood of the training rows."""
+        """Return log p(X, y), the exact marginal likelihood of the training rows.
+
+        Compare it only between models that agree on which columns are densities (`Gaussian`),
+        and on the levels or bins of the rest.
+        """
         terms = self._state.terms
         return self._state.classes.log_evidence() + sum(term.log_evidence() for term in terms)
 

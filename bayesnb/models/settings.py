@@ -1,0 +1,56 @@
+"""The parameters that a state was learned with, which `set_params` may since have left behind."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesnb.families.counted import CountedTerm
+from bayesnb.graphs.term import GraphTerm
+from bayesnb.models.classes import Classes
+from bayesnb.models.state import State
+
+
+def prior_strengths(state: State) -> dict[str, set[Any]]:
+    """Collect the values of `smoothing` and `shrinkage` that the terms use."""
+    counted = (term for term in state.parts() if isinstance(term, CountedTerm))
+    return {
+        "smoothing": {term.smoothing for term in counted if term.family.prior is None},
+        "shrinkage": {term.shrinkage for term in state.terms if isinstance(term, GraphTerm)},
+    }
+
+
+def check_same_strengths(first: State, second: State) -> None:
+    theirs = prior_strengths(second)
+    for name, mine in prior_strengths(first).items():
+        if mine and theirs[name] and len(values := mine | theirs[name]) > 1:
+            raise ValueError(
+                f"Cannot merge: the models were fitted with {name} "
+                f"{' and '.join(sorted(map(str, values)))}. A new value needs a new fit."
+            )
+
+
+def changed_since_fit(state: State, model: Any) -> list[str]:
+    """Name the model's parameters that no longer describe its state."""
+    same = {
+        name: all(value == getattr(model, name) for value in values)
+        for name, values in prior_strengths(state).items()
+    }
+    asked = Classes.start(model.class_prior)
+    same["class_prior"] = all(
+        np.array_equal(getattr(asked, field), getattr(state.classes, field))
+        for field in ("fixed", "prior", "prior_labels")
+    )
+    same["features"] = _has_families(state, model.features)
+    return [name for name in same if not same[name]]
+
+
+def _has_families(state: State, features: Any) -> bool:
+    if not isinstance(features, Mapping):
+        return features is None or all(term.family == features for term in state.parts())
+    learned = state.features()
+    return all(
+        learned.get(column, family) == family
+        for key, family in features.items()
+        for column in (key if isinstance(key, tuple | range) and key not in learned else [key])
+    )
