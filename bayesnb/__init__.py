@@ -10,30 +10,30 @@ __version__ = "0.1.0"
 
 # scikit-learn alone takes seconds to import, so each name is loaded on first use.
 _HOMES = {
-    "AODE": "models.semi_naive",
-    "AutoBayes": "calibration.auto",
-    "BayesNet": "models.network",
+    "AODE": "estimators.semi_naive",
+    "AutoBayes": "estimators.auto",
+    "BayesNet": "estimators.bayes_net",
     "Bernoulli": "families.bernoulli",
-    "Beta": "priors",
+    "Beta": "priors.distributions",
     "Binned": "families.binned",
-    "Calibrated": "calibration.calibrated",
+    "Calibrated": "estimators.calibrated",
     "Categorical": "families.categorical",
-    "Dirichlet": "priors",
-    "Gamma": "priors",
+    "Dirichlet": "priors.distributions",
+    "Gamma": "priors.distributions",
     "Gaussian": "families.gaussian",
-    "HierarchicalDirichlet": "priors",
-    "KDB": "models.semi_naive",
-    "MCMCNaiveBayes": "mcmc.estimator",
+    "HierarchicalDirichlet": "priors.distributions",
+    "KDB": "estimators.semi_naive",
+    "MCMCNaiveBayes": "estimators.mcmc",
     "Multinomial": "families.multinomial",
-    "NaiveBayes": "models.naive",
-    "NormalInverseGamma": "priors",
+    "NaiveBayes": "estimators.naive",
+    "NormalInverseGamma": "priors.distributions",
     "Poisson": "families.poisson",
-    "SPODE": "models.semi_naive",
+    "SPODE": "estimators.semi_naive",
     "StudentT": "families.student_t",
-    "TAN": "models.semi_naive",
+    "TAN": "estimators.semi_naive",
     "Text": "families.text",
-    "compare_estimates": "comparison",
-    "load": "storage",
+    "compare_estimates": "estimators.comparison",
+    "load": "estimators.loading",
 }
 _SUBPACKAGES = ("datasets", "distributed", "plots")
 
@@ -43,9 +43,17 @@ if TYPE_CHECKING:
     from bayesnb import datasets as datasets
     from bayesnb import distributed as distributed
     from bayesnb import plots as plots
-    from bayesnb.calibration.auto import AutoBayes as AutoBayes
-    from bayesnb.calibration.calibrated import Calibrated as Calibrated
-    from bayesnb.comparison import compare_estimates as compare_estimates
+    from bayesnb.estimators.auto import AutoBayes as AutoBayes
+    from bayesnb.estimators.bayes_net import BayesNet as BayesNet
+    from bayesnb.estimators.calibrated import Calibrated as Calibrated
+    from bayesnb.estimators.comparison import compare_estimates as compare_estimates
+    from bayesnb.estimators.loading import load as load
+    from bayesnb.estimators.mcmc import MCMCNaiveBayes as MCMCNaiveBayes
+    from bayesnb.estimators.naive import NaiveBayes as NaiveBayes
+    from bayesnb.estimators.semi_naive import AODE as AODE
+    from bayesnb.estimators.semi_naive import KDB as KDB
+    from bayesnb.estimators.semi_naive import SPODE as SPODE
+    from bayesnb.estimators.semi_naive import TAN as TAN
     from bayesnb.families.bernoulli import Bernoulli as Bernoulli
     from bayesnb.families.binned import Binned as Binned
     from bayesnb.families.categorical import Categorical as Categorical
@@ -54,19 +62,11 @@ if TYPE_CHECKING:
     from bayesnb.families.poisson import Poisson as Poisson
     from bayesnb.families.student_t import StudentT as StudentT
     from bayesnb.families.text import Text as Text
-    from bayesnb.mcmc.estimator import MCMCNaiveBayes as MCMCNaiveBayes
-    from bayesnb.models.naive import NaiveBayes as NaiveBayes
-    from bayesnb.models.network import BayesNet as BayesNet
-    from bayesnb.models.semi_naive import AODE as AODE
-    from bayesnb.models.semi_naive import KDB as KDB
-    from bayesnb.models.semi_naive import SPODE as SPODE
-    from bayesnb.models.semi_naive import TAN as TAN
-    from bayesnb.priors import Beta as Beta
-    from bayesnb.priors import Dirichlet as Dirichlet
-    from bayesnb.priors import Gamma as Gamma
-    from bayesnb.priors import HierarchicalDirichlet as HierarchicalDirichlet
-    from bayesnb.priors import NormalInverseGamma as NormalInverseGamma
-    from bayesnb.storage import load as load
+    from bayesnb.priors.distributions import Beta as Beta
+    from bayesnb.priors.distributions import Dirichlet as Dirichlet
+    from bayesnb.priors.distributions import Gamma as Gamma
+    from bayesnb.priors.distributions import HierarchicalDirichlet as HierarchicalDirichlet
+    from bayesnb.priors.distributions import NormalInverseGamma as NormalInverseGamma
 
 
 def __getattr__(name: str) -> Any:

@@ -71,7 +71,7 @@ def whole(folder):
 
 def leak(folder):
     """What it is worth to choose a graph without the rows that calibrate it."""
-    from bayesnb.calibration import calibrated
+    from bayesnb.estimators import calibrated
 
     models = {k.__name__: lambda k=k: bnb.Calibrated(k()) for k in (bnb.TAN, bnb.KDB)}
     heading("Calibrated log loss, corrected ÷ not", *models)

@@ -10,10 +10,10 @@ from sklearn.metrics import log_loss
 from support import FEATURES, close, mixed
 
 import bayesnb as bnb
-from bayesnb.calibration.forest import Forest
-from bayesnb.calibration.pooling import Evidence, Pool, Spreads
-from bayesnb.calibration.process import NOISE, GaussianProcess
-from bayesnb.inputs.target import Target
+from bayesnb.calibration.learners.forest import Forest
+from bayesnb.calibration.learners.gaussian_process import NOISE, GaussianProcess
+from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
+from bayesnb.tables.target import Target
 
 BOTH = [bnb.Calibrated(), bnb.AutoBayes()]
 INNER = [
@@ -36,7 +36,7 @@ def test_the_pool_finds_the_mode_and_its_one_step_leave_one_out_is_close():
     truth = rng.integers(3, size=120)
     scores = rng.normal(size=(120, 3, 3)) + np.eye(3)[truth][..., None] * [1, 0.5, 0.8]
     lengths, spreads = rng.normal(size=(120, 1)), Spreads(1, 1, 0.5, 0.5)
-    evidence, prior = Evidence(scores, lengths), (np.zeros(3), np.zeros(3), np.ones(3), spreads)
+    evidence, prior = SourceScores(scores, lengths), (np.zeros(3), np.zeros(3), np.ones(3), spreads)
 
     def loss(p):
         weights = np.exp(p[0] + p[1:4] - p[4] * (lengths - lengths.mean()) * [0, 0, 1])
@@ -46,11 +46,11 @@ def test_the_pool_finds_the_mode_and_its_one_step_leave_one_out_is_close():
         ].sum()
 
     target = Target(np.arange(3), truth)
-    pool = Pool.fit(evidence, target, *prior)
+    pool = Weighting.fit(evidence, target, *prior)
     assert loss(pool.mode) - optimize.minimize(loss, np.zeros(8)).fun < 0.02
     others = [np.arange(120) != i for i in range(120)]
     refits = [
-        Pool.fit(evidence.rows(r), target.rows(r), *prior).logits(evidence.rows(~r), prior[0])
+        Weighting.fit(evidence.rows(r), target.rows(r), *prior).logits(evidence.rows(~r), prior[0])
         for r in others
     ]
     exact, quick, inside = (

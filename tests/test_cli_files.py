@@ -156,7 +156,7 @@ def test_a_mark_that_could_be_either_needs_the_option(content, as_point, as_comm
     assert "line 2, which could be a decimal or thousands" in refused(*fitting(content))
     for mark, value in [("point", as_point), ("comma", as_comma)]:
         run(*fitting(content, "--decimal", mark))
-        assert bnb.load("model.bnb")._state.terms[0].moments.mean.item() == value
+        assert bnb.load("model.bnb")._state.terms[0].statistics.mean.item() == value
 
 
 def test_two_sheets_that_fit_need_the_option():

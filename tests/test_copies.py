@@ -13,7 +13,8 @@ from support import FEATURES, close, mixed
 
 import bayesnb as bnb
 from bayesnb.calibration.copies import independent_rows
-from bayesnb.models.classifier import labelled_rows
+from bayesnb.priors.estimates import estimate_named
+from bayesnb.tables.target import labelled_rows
 
 both = pytest.mark.parametrize("model", [bnb.Calibrated(), bnb.AutoBayes()], ids=repr)
 
@@ -124,11 +125,17 @@ def test_a_weighted_row_leaves_whole(kind, estimate):
 
     model = make()
     table, target = labelled_rows(model._table(X), y, weights)
-    scores = sum(term.scores(table, estimate, target) for term in model._state.terms)
+    scores = sum(
+        term.scores(table, estimate_named(estimate), target) for term in model._state.terms
+    )
     for i in range(24):
         rest = make().forget(X[i : i + 1], y[i : i + 1], weights[i : i + 1])
         row = rest._table(X[i : i + 1])
-        close(scores[i], sum(term.scores(row, estimate) for term in rest._state.terms)[0], 1e-7)
+        close(
+            scores[i],
+            sum(term.scores(row, estimate_named(estimate)) for term in rest._state.terms)[0],
+            1e-7,
+        )
 
 
 @both

@@ -13,7 +13,7 @@ from scipy import sparse
 from support import ESTIMATES, FEATURES, close, mixed
 
 import bayesnb as bnb
-from bayesnb.inputs import table
+from bayesnb.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*impossible in every class")
 
@@ -153,7 +153,9 @@ def test_threads_and_workers_change_nothing(monkeypatch):
         answers = list(pool.map(large_answer, [0] * 4))
     answers += joblib.Parallel(2)(joblib.delayed(large_answer)() for _ in range(2))
     for threads in ("1", "5"):
-        monkeypatch.setattr("bayesnb.blocks.thread_count", lambda threads=threads: int(threads))
+        monkeypatch.setattr(
+            "bayesnb.support.blocks.thread_count", lambda threads=threads: int(threads)
+        )
         answers.append(large_answer())
     assert all(np.array_equal(answer, expected) for answer in answers)
 

@@ -12,7 +12,7 @@ import pytest
 import regex
 
 import bayesnb as bnb
-from bayesnb.inputs.tokens import tokenize
+from bayesnb.tables.tokens import tokenize
 
 Y = np.arange(40) % 2
 X = pd.DataFrame({"colour": ["red", "blue"] * 20, "note": ["it was very good", "far too bad"] * 20})

@@ -21,7 +21,8 @@ from sklearn.exceptions import NotFittedError
 from support import ESTIMATES, FEATURES, close, mixed
 
 import bayesnb as bnb
-from bayesnb.archive import attach_notes, container, notes_of
+from bayesnb.estimators.access import attach_notes, notes_of
+from bayesnb.storage import container
 
 FILES = Path(__file__).parent / "model_files"
 

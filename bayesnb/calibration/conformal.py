@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from bayesnb.checks import listed, warn
-from bayesnb.families.base import is_own
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array, log_sum_exp
+from bayesnb.support.checks import listed, warn
+from bayesnb.support.indexing import is_own
+from bayesnb.support.numerics import Array, log_sum_exp
+from bayesnb.tables.target import Target
 
 
 def log_odds(logits: Array) -> Array:

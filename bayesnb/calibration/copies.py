@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnb.checks import shown, warn
-from bayesnb.families.binned import BinnedTerm
-from bayesnb.families.multinomial import MultinomialTerm
-from bayesnb.inputs.table import Table
-from bayesnb.inputs.target import Target
+from bayesnb.families.base import Cells
 from bayesnb.models.state import State
-from bayesnb.numerics import Array, divide, log
+from bayesnb.support.checks import shown, warn
+from bayesnb.support.numerics import Array, divide, log
+from bayesnb.tables.table import Table
+from bayesnb.tables.target import Target
 
 # A factor common to all the counts is no accident once this many rows should have stood alone.
 FEWEST_SINGLE_ROWS = 5
@@ -55,10 +54,10 @@ def independent_rows(state: State, table: Table, target: Target) -> Observations
 def _values(state: State, table: Table) -> Iterator[tuple[Array, float]]:
     """Yield each column's values as numbers, and the most chance that a lone value can have."""
     for term in state.parts():
-        if isinstance(term, MultinomialTerm):
-            counts = term.read(table)
+        if term.has_length:
+            counts = term.encoded(table)
             yield counts @ np.random.default_rng(0).random(counts.shape[1]), 0.0
-        elif term.unbounded or isinstance(term, BinnedTerm):
+        elif term.cells is Cells.NUMBERS:
             for column in term.columns:
                 x = table.numbers([column])[:, 0]
                 # Numbers recur by chance only as far as they are rounded.

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.calibration.pooling import Evidence, Pool, Spreads
 from bayesnb.calibration.sources import Source, TermScores
-from bayesnb.inputs.table import Table
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array, log_softmax
+from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
+from bayesnb.support.numerics import Array, log_softmax
+from bayesnb.tables.table import Table
+from bayesnb.tables.target import Target
 
 MOST_WEIGHT_SPREAD = 1.5
 
@@ -20,49 +20,57 @@ class Member:
 
     name: str
     source: Source
-    pool: Pool
+    weighting: Weighting
     base: Array
 
     @classmethod
     def fit(
-        cls, name: str, source: Source, evidence: Evidence, target: Target, base: Array, *prior: Any
+        cls,
+        name: str,
+        source: Source,
+        scored: SourceScores,
+        target: Target,
+        base: Array,
+        *prior: Any,
     ) -> tuple[Self, Array]:
         """Return the member, and log probabilities that have not seen their own row's label."""
-        pool = Pool.fit(evidence, target, base, *prior)
-        logits = pool.left_out_logits(evidence, target, base)
-        return cls(name, source, pool, base), log_softmax(logits)
+        weighting = Weighting.fit(scored, target, base, *prior)
+        logits = weighting.left_out_logits(scored, target, base)
+        return cls(name, source, weighting, base), log_softmax(logits)
 
     @classmethod
     def of_terms(
-        cls, name: str, source: TermScores, evidence: Evidence, target: Target, totals: Array
+        cls, name: str, source: TermScores, scored: SourceScores, target: Target, totals: Array
     ) -> tuple[Self, Array]:
         """`totals` are the class counts of all the rows, of which `target` may be a sample."""
         # With few rows the columns' own weights would fit noise, so they stay near the temperature.
         spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, target.totals().sum() ** 0.5 / 18))
         base = log_softmax(np.log1p(totals), axis=0)
-        return cls.fit(name, source, evidence, target, base, *source.prior(evidence), spreads)
+        return cls.fit(name, source, scored, target, base, *source.prior(scored), spreads)
 
     def log_proba(self, table: Table) -> Array:
-        return log_softmax(self.pool.logits(self.source.evidence(table), self.base))
+        return log_softmax(self.weighting.logits(self.source.scores(table), self.base))
 
     def draw_logits(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
         """Draw (rows, classes, draws), with doubt about the weights and about the source."""
-        evidence = self.source.evidence(table)
-        wobble = self.source.wobble(table, chosen, rng, self.pool.weights(evidence.log_lengths))
-        logits = self.pool.draw_logits(evidence, chosen.shape[1], rng) + self.base[:, None]
-        return logits + wobble - wobble.mean(axis=2, keepdims=True)
+        scored = self.source.scores(table)
+        draw_scores = self.source.draw_scores(
+            table, chosen, rng, self.weighting.weights(scored.log_lengths)
+        )
+        logits = self.weighting.draw_logits(scored, chosen.shape[1], rng) + self.base[:, None]
+        return logits + draw_scores - draw_scores.mean(axis=2, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Members as the sources of one more pool."""
+    """Members as the sources of one more weighting."""
 
     members: tuple[Member, ...]
 
-    def evidence(self, table: Table) -> Evidence:
-        return Evidence.plain(np.stack([m.log_proba(table) for m in self.members], axis=2))
+    def scores(self, table: Table) -> SourceScores:
+        return SourceScores.plain(np.stack([m.log_proba(table) for m in self.members], axis=2))
 
-    def wobble(
+    def draw_scores(
         self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
     ) -> Array:
         # Members learn from the same rows, and so err together. Their draws are independent, and

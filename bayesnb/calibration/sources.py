@@ -7,39 +7,40 @@ from typing import Protocol, TypeGuard
 
 import numpy as np
 
-from bayesnb.blocks import blocks
-from bayesnb.calibration.pooling import Evidence, overlap
+from bayesnb.calibration.weights import SourceScores, overlap
 from bayesnb.families.base import Share, Term
 from bayesnb.families.multinomial import MultinomialTerm
-from bayesnb.graphs.term import GraphTerm
-from bayesnb.inputs.table import Column, Table
-from bayesnb.inputs.target import Target
 from bayesnb.models.state import draw_term
-from bayesnb.numerics import Array
+from bayesnb.networks.term import GraphTerm
+from bayesnb.priors.estimates import Estimate
+from bayesnb.support.blocks import blocks
+from bayesnb.support.numerics import Array
+from bayesnb.tables.table import Column, Table
+from bayesnb.tables.target import Target
 
 # An unbounded column speaks freely up to about this many nats, and logarithmically beyond.
-TAME_NATS = 5.0
+LINEAR_NATS = 5.0
 IMPOSSIBLE_NATS = 30.0
 # Fitting costs the square of the number of weights, so a term any wider shares one.
 MOST_WEIGHTS_A_TERM = 500
 
 
 class Source(Protocol):
-    def evidence(self, table: Table) -> Evidence: ...
+    def scores(self, table: Table) -> SourceScores: ...
 
-    def wobble(
+    def draw_scores(
         self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
     ) -> Array:
         """Draw how the weighted score varies, about any mean: (rows, classes, draws)."""
         ...
 
 
-def relative(scores: Array, tame: bool) -> Array:
+def relative(scores: Array, soft_clip: bool) -> Array:
     """Measure scores from the best class, on axis 1, and make them finite."""
     top = scores.max(axis=1, keepdims=True)
     scores = scores - np.where(np.isfinite(top), top, 0.0)
     scores[np.isneginf(scores)] = -IMPOSSIBLE_NATS
-    return TAME_NATS * np.arcsinh(scores / TAME_NATS) if tame else scores
+    return LINEAR_NATS * np.arcsinh(scores / LINEAR_NATS) if soft_clip else scores
 
 
 def _is_mixture(term: Term) -> TypeGuard[GraphTerm]:
@@ -55,12 +56,12 @@ class TermScores:
     """A source for each column, text, or graph of a mixture. The texts come last."""
 
     terms: tuple[Term, ...]
-    estimate: str
+    estimate: Estimate
     n_classes: int
 
     @classmethod
-    def of(cls, terms: Sequence[Term], estimate: str, n_classes: int) -> "TermScores":
-        ordered = sorted(terms, key=lambda term: isinstance(term, MultinomialTerm))
+    def of(cls, terms: Sequence[Term], estimate: Estimate, n_classes: int) -> "TermScores":
+        ordered = sorted(terms, key=lambda term: term.has_length)
         return cls(tuple(ordered), estimate, n_classes)
 
     def _slices(self) -> Iterator[tuple[Term, slice]]:
@@ -79,46 +80,46 @@ class TermScores:
     def names(self) -> list[Column]:
         return [name for term in self.terms for name in self._names(term)]
 
-    def evidence(self, table: Table, left_out: Target | None = None) -> Evidence:
+    def scores(self, table: Table, left_out: Target | None = None) -> SourceScores:
         scores, lengths = np.empty((table.n_rows, self.n_classes, len(self.names()))), []
         for term, place in self._slices():
             if _is_wide(term):
                 scores[:, :, place.start] = self._summed(term, table, left_out)
                 continue
-            data = term.read(table)
-            score = term.graph_scores if _is_mixture(term) else term.column_scores
+            data = term.encoded(table)
+            score = term.graph_scores if _is_mixture(term) else term.log_predictive
             for rows in blocks(table.n_rows, term.score_width(data, left_out), 2**20):
                 part = score(data[rows], self.estimate, left_out and left_out.rows(rows))
                 scores[rows, :, place] = relative(part.swapaxes(1, 2), term.unbounded)
             if isinstance(term, MultinomialTerm):
                 lengths.append(np.log1p(term.lengths(data, left_out)))
-        return Evidence(scores, np.reshape(lengths, (len(lengths), table.n_rows)).T)
+        return SourceScores(scores, np.reshape(lengths, (len(lengths), table.n_rows)).T)
 
     def _summed(self, term: Term, table: Table, left_out: Target | None) -> Array:
-        if not term.unbounded and self.estimate in ("bayes", "map"):  # Nothing to tame.
+        if not term.unbounded and not self.estimate.has_zeros:  # Nothing to soft_clip.
             return relative(term.scores(table, self.estimate, left_out), False)
         total = np.empty((table.n_rows, self.n_classes))
         for rows in blocks(table.n_rows, len(term.names) * self.n_classes, 2**20):
             own = left_out and left_out.rows(rows)
-            part = term.column_scores(term.read(table.rows(rows)), self.estimate, own)
+            part = term.log_predictive(term.encode(table.rows(rows)), self.estimate, own)
             total[rows] = relative(part.swapaxes(1, 2), term.unbounded).sum(axis=2)
         return total
 
-    def prior(self, evidence: Evidence) -> tuple[Array, Array]:
+    def prior(self, scored: SourceScores) -> tuple[Array, Array]:
         """Give the prior's log weights, under which columns that say the same share one voice."""
-        copies, voices = overlap(evidence.scores)
+        copies, redundancy = overlap(scored.values)
         # A typical text starts at the weight that its length earns if its words overlap a little.
-        voices[len(voices) - evidence.log_lengths.shape[1] :] *= np.exp(
-            evidence.log_lengths.mean(axis=0) / 4
+        redundancy[len(redundancy) - scored.log_lengths.shape[1] :] *= np.exp(
+            scored.log_lengths.mean(axis=0) / 4
         )
         for term, place in self._slices():
             if _is_mixture(term):
-                copies[place], voices[place] = 1.0, 1.5 * (place.stop - place.start)
+                copies[place], redundancy[place] = 1.0, 1.5 * (place.stop - place.start)
             elif _is_wide(term):
-                voices[place] *= len(term.names) ** 0.25
-        return -np.log(voices), copies
+                redundancy[place] *= len(term.names) ** 0.25
+        return -np.log(redundancy), copies
 
-    def wobble(
+    def draw_scores(
         self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
     ) -> Array:
         total = np.zeros((table.n_rows, self.n_classes, chosen.shape[1]))
@@ -138,7 +139,7 @@ class TermScores:
     def shares(
         self, row: Table, chosen: Array, rng: np.random.Generator
     ) -> Iterator[tuple[int, Share]]:
-        """Yield each part of one row's evidence, with the number of its source."""
+        """Yield each part of one row's scored, with the number of its source."""
         for term, place in self._slices():
             by_name = defaultdict(list)
             for part in term.shares(row, self.estimate, chosen, rng):

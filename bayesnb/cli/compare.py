@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.archive.atomic import replacing
-from bayesnb.checks import listed, shown
 from bayesnb.cli.console import counted, note, say
 from bayesnb.cli.contest import FOLDS, Examples, cross_validate
 from bayesnb.cli.limits import MOST_COMPARED_ROWS
@@ -16,6 +14,8 @@ from bayesnb.cli.output import check_output, print_table
 from bayesnb.cli.reading.columns import read_texts
 from bayesnb.cli.reading.files import ReadingOptions
 from bayesnb.cli.training import Plan, plan_training
+from bayesnb.support.atomic import replacing
+from bayesnb.support.checks import listed, shown
 
 MEASURES = ["log_loss", "brier", "accuracy", "calibration_error"]
 

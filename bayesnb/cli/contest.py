@@ -10,9 +10,9 @@ import pandas as pd
 from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
 from bayesnb.cli.console import note, progress
 from bayesnb.cli.training import Plan
-from bayesnb.comparison import held_out_log_proba, measures, stratified_folds
-from bayesnb.inputs.target import read_target
-from bayesnb.numerics import Array
+from bayesnb.estimators.comparison import held_out_log_proba, measures, stratified_folds
+from bayesnb.support.numerics import Array
+from bayesnb.tables.target import read_target
 
 FOLDS = 5
 SEED = 0

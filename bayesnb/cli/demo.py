@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bayesnb.datasets import load_penguins
-from bayesnb.models.naive import NaiveBayes
+from bayesnb.estimators.naive import NaiveBayes
 
 TRAINING_ROWS = 20
 SHOWN_ROWS = 4

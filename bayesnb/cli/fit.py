@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.archive import attach_notes
-from bayesnb.checks import shown
 from bayesnb.cli.catalogue import MODELS, new_model
 from bayesnb.cli.console import note, progress, say
 from bayesnb.cli.output import check_output
 from bayesnb.cli.reading.files import ReadingOptions
 from bayesnb.cli.show import describe
 from bayesnb.cli.training import plan_training
+from bayesnb.estimators.access import attach_notes
 from bayesnb.families.binned import Binned
+from bayesnb.support.checks import shown
 
 
 def run_fit(

@@ -5,21 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bayesnb.archive import notes_of
-from bayesnb.checks import listed, shown
 from bayesnb.cli.console import counted, note
 from bayesnb.cli.reading.files import DataFile, ReadingOptions, open_data
 from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.names import tidy
 from bayesnb.cli.reading.survey import Survey
+from bayesnb.estimators.access import notes_of, state_of
 from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.inputs.table import is_number
+from bayesnb.support.checks import listed, shown
+from bayesnb.tables.table import is_number
 
 
 def open_for(model: Any, data: Path, options: ReadingOptions, *also: str | None) -> DataFile:
     """Open a file, reading as empty whatever the training file did."""
     missing = (*notes_of(model).get("missing", ()), *options.missing)
-    schema = model._state.schema
+    schema = state_of(model).schema
     expected = [*(schema.columns if schema.named else ()), *filter(None, also)]
     return open_data(data, replace(options, missing=tuple(dict.fromkeys(missing))), expected)
 
@@ -29,7 +29,7 @@ def locate_columns(model: Any, file: DataFile, spare: set[int | None]) -> dict[A
     families, names = model.families_, file.names
     found = {column: names.find(column) for column in families}
     needed = [column for column, family in families.items() if family not in (None, "drop")]
-    if not model._state.schema.named and None in (found[column] for column in needed):
+    if not state_of(model).schema.named and None in (found[column] for column in needed):
         return _by_order(model, file, spare)
     taken = {*found.values(), *spare, *names.blank}
     extra = [name for j, name in enumerate(names.all) if j not in taken]
@@ -72,7 +72,7 @@ def frames_for(model: Any, survey: Survey, positions: dict[Any, int]) -> Frames:
     families, any_label = model.families_, notes_of(model).get("named", ())
     levels = {
         column: known
-        for part in model._state.parts()
+        for part in state_of(model).parts()
         if isinstance(part, CategoricalTerm)
         for column, known in zip(part.columns, part.labels(), strict=True)
     }

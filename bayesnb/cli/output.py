@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import pandas as pd
 from rich.cells import cell_len
 
-from bayesnb.archive.atomic import replacing
 from bayesnb.cli.console import printable
+from bayesnb.support.atomic import replacing
 
 # A lone + or -, common as a class, is no formula.
 _FORMULA = re.compile(r"\s*([=@＝＠]|[+\-＋－].)|[\t\n]", re.DOTALL)

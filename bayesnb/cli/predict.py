@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.archive import notes_of
-from bayesnb.checks import listed, shown
 from bayesnb.cli.console import counted, note, say
 from bayesnb.cli.matching import frames_for, locate_columns, open_for
 from bayesnb.cli.output import check_output, csv_writer
@@ -17,9 +15,12 @@ from bayesnb.cli.reading.columns import LabelReader, number_reader, read_texts
 from bayesnb.cli.reading.files import ReadingOptions, open_data
 from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.survey import Survey
-from bayesnb.decision import least_risk, read_loss
-from bayesnb.numerics import Array
-from bayesnb.storage import load
+from bayesnb.estimators.access import notes_of
+from bayesnb.estimators.blockwise import rows_drawn_together
+from bayesnb.estimators.loading import load
+from bayesnb.results.decision import least_risk, read_loss
+from bayesnb.support.checks import listed, shown
+from bayesnb.support.numerics import Array
 
 SEED = 0
 OTHER_FORMATS = (".gz", ".parquet", ".tsv", ".xls", ".xlsx", ".zip")
@@ -81,7 +82,7 @@ def _in_steps(frames: Iterator[pd.DataFrame], model: Any, draws: int) -> Iterato
     The intervals are then those of one call on the whole table, whatever the file's form.
     """
     n_classes = len(model.classes_)
-    block = model._rows_drawn_together(model.n_features_in_, draws)
+    block = rows_drawn_together(model.n_features_in_, len(model.classes_), draws)
     # With very few draws a block is too large to hold, and memory matters more.
     step = min(BLOCKS_AT_A_TIME * block, max(1, MOST_PROBABILITIES_AT_A_TIME // n_classes))
     step -= step % block if step > block else 0

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from bayesnb.archive import notes_of
-from bayesnb.checks import shown
 from bayesnb.cli.console import counted, say
 from bayesnb.cli.output import aligned, print_table
-from bayesnb.storage import load
+from bayesnb.estimators.access import notes_of, state_of
+from bayesnb.estimators.loading import load
+from bayesnb.support.checks import shown
 
 MOST_LISTED_CLASSES = 20
 
@@ -23,11 +23,11 @@ def run_show(model_path: Path) -> None:
 
 
 def _reasons(model: Any) -> dict[Any, str]:
-    return model._state.schema.dropped | notes_of(model).get("dropped", {})
+    return state_of(model).schema.dropped | notes_of(model).get("dropped", {})
 
 
 def describe(model: Any) -> None:
-    classes, target = model._state.classes, notes_of(model).get("target")
+    classes, target = state_of(model).classes, notes_of(model).get("target")
     estimate = f", estimate {model.estimate}" if hasattr(model, "estimate") else ""
     say(f"{type(model).__name__}{estimate}, learned from {counted(classes.counts.sum(), 'row')}.")
     pairs = list(zip(classes.labels.tolist(), classes.counts, strict=True))

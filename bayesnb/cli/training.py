@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import bayesnb
-from bayesnb.checks import shown, unknown
 from bayesnb.cli.catalogue import FAMILIES
 from bayesnb.cli.reading.choosing import choose_family
 from bayesnb.cli.reading.files import ReadingOptions, open_data
@@ -15,6 +14,7 @@ from bayesnb.cli.reading.names import Names
 from bayesnb.cli.reading.survey import Survey
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.inference import Dropped
+from bayesnb.support.checks import shown, unknown
 
 FEWEST_ROWS_TO_JUDGE_A_TARGET = 10
 

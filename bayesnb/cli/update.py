@@ -8,19 +8,19 @@ from typing import Any
 
 from filelock import FileLock
 
-from bayesnb.archive import attach_notes, notes_of
-from bayesnb.checks import listed, shown
 from bayesnb.cli.console import counted, note, say
 from bayesnb.cli.matching import frames_for, locate_columns, open_for
 from bayesnb.cli.reading.choosing import choose_family
 from bayesnb.cli.reading.files import ReadingOptions
 from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.survey import Survey
+from bayesnb.estimators.access import attach_notes, notes_of, state_of
+from bayesnb.estimators.closed_form import ClosedFormClassifier
+from bayesnb.estimators.loading import load
+from bayesnb.estimators.naive import NaiveBayes
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.inference import Dropped
-from bayesnb.models.generative import ClosedFormClassifier
-from bayesnb.models.naive import NaiveBayes
-from bayesnb.storage import load
+from bayesnb.support.checks import listed, shown
 
 
 def run_update(model_path: Path, data: Path, target: str | None, **reading: Any) -> None:
@@ -77,7 +77,7 @@ def _update(model_path: Path, data: Path, target: str | None, options: ReadingOp
         note(f"New classes: {listed(frames.classes.new)}.")
     for column, levels in frames.new_levels():
         note(f"New levels of column {shown(column)}: {listed(levels)}.")
-    total = model._state.classes.counts.sum()
+    total = state_of(model).classes.counts.sum()
     say(f"Learned {counted(rows, 'row')}, which makes {total:,.0f}. Saved {model_path}.")
 
 
@@ -89,7 +89,7 @@ def _version(path: Path) -> tuple[int, int]:
 def _settle_empty_columns(model: Any, frames: Frames, positions: dict[Any, int]) -> dict[Any, str]:
     """Give a family to each column that has its first values here. Return why any is dropped."""
     dropped = {}
-    for column in model._state.waiting():
+    for column in state_of(model).undecided():
         choice = choose_family(frames.survey, positions[column]) if column in positions else None
         if choice is None:
             continue

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from bayesnb.checks import check_choice
+from bayesnb.support.checks import check_choice
 
 __all__ = ["load_credit", "load_messages", "load_penguins"]
 

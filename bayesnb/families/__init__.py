@@ -1,1 +1,1 @@
-"""One file a family: its statistics, posterior, predictive, evidence and draws."""
+"""One file a family: from statistics and a prior to posterior, predictive and draws."""

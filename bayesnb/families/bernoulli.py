@@ -1,20 +1,23 @@
 """The Bernoulli family: a Categorical with the levels 0 and 1, which can stay sparse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.blocks import blocks
-from bayesnb.families.base import Family, Smoothing, own_class, replace_own, subtract_counts
+from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.inputs.levels import MISSING, Levels
-from bayesnb.inputs.table import Column, Columns, Table, bad_value, refuse_where
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array
-from bayesnb.priors import Beta, Prior
+from bayesnb.priors.distributions import Beta, Prior
+from bayesnb.priors.estimates import Estimate
+from bayesnb.statistics.base import subtract_counts
+from bayesnb.statistics.counts import Counts
+from bayesnb.support.blocks import blocks
+from bayesnb.support.indexing import own_class, replace_own
+from bayesnb.support.numerics import Array
+from bayesnb.tables.levels import MISSING, Levels
+from bayesnb.tables.table import Column, Columns, Table, bad_value, refuse_where
+from bayesnb.tables.target import Target
 
 _RULE = "Bernoulli takes only 0 and 1, or False and True; use Categorical for other labels"
 
@@ -42,13 +45,16 @@ class Bernoulli(Family):
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "BernoulliTerm":
         levels = (Levels((0, 1), declared=True),) * len(columns)
-        return BernoulliTerm.empty(self, columns, smoothing, levels)
+        return BernoulliTerm(self, columns, Counts.empty(levels), smoothing)
 
 
 @dataclass(frozen=True, eq=False)
 class BernoulliTerm(CategoricalTerm):
+    def mostly_unseen(self, table: Table) -> Columns:
+        return ()
+
     def _given_concentration(self) -> Array:
-        prior = self.prior
+        prior = self.given_prior
         return np.stack(np.broadcast_arrays(prior.beta, prior.alpha)).reshape(2, -1)
 
     def codes(self, table: Table) -> Array:
@@ -67,7 +73,7 @@ class BernoulliTerm(CategoricalTerm):
         gaps.eliminate_zeros()
         return ones, gaps
 
-    def summarise(self, table: Table, target: Target) -> Self:
+    def count(self, table: Table, target: Target) -> Counts:
         counts = np.zeros((len(self.columns), 2, target.n_classes))
         for rows in blocks(table.n_rows, table.width, 2**20):
             part = target.rows(rows)
@@ -75,9 +81,9 @@ class BernoulliTerm(CategoricalTerm):
             everything = np.broadcast_to(part.totals(), ones.shape)
             counts[:, 0] += subtract_counts(everything, ones + gaps, str)
             counts[:, 1] += ones
-        return replace(self, counts=counts.reshape(-1, target.n_classes))
+        return Counts(counts.reshape(-1, target.n_classes), self.levels)
 
-    def scores(self, table: Table, estimate: str, left_out: Target | None = None) -> Array:
+    def scores(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
         if not table.is_sparse or (left_out and left_out.weights is not None):
             return super().scores(table, estimate, left_out)
         ones, gaps = self._ones_and_gaps(table)
@@ -99,9 +105,6 @@ class BernoulliTerm(CategoricalTerm):
         other, own = map(total, self.cached(self._left_out_tables, estimate))
         return replace_own(other, left_out.codes, own_class(own, left_out.codes))
 
-    def mostly_unseen(self, table: Table) -> Columns:
-        return ()
-
     def _window(self) -> None:
         """Decline the shortcut, which would take a 2 for an unseen level and not an error."""
 
@@ -109,9 +112,9 @@ class BernoulliTerm(CategoricalTerm):
         return [1]
 
     def prior_of(self, name: Column) -> Prior:
-        concentration = self.tables.prior[2 * self.columns.index(name), 0]
+        concentration = self.dirichlet.prior[2 * self.columns.index(name), 0]
         return self.family.prior or Beta(concentration, concentration)
 
-    def posterior(self, name: Column) -> Beta:
-        zeros, ones = self.tables.posterior[self.tables.cells_of(self.columns.index(name))]
+    def posterior_of(self, name: Column) -> Beta:
+        zeros, ones = self.dirichlet.posterior[self.dirichlet.cells_of(self.columns.index(name))]
         return Beta(ones, zeros)

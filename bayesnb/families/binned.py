@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any, Self
+from typing import Any, cast
 
 import numpy as np
 
-from bayesnb.checks import check_whole, shown
-from bayesnb.families.base import Family, Smoothing
+from bayesnb.families.base import Cells, Family, Smoothing
 from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.families.moments import TOLERANCES, precision_of
-from bayesnb.inputs.levels import MISSING, Levels
-from bayesnb.inputs.table import Column, Columns, Table
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array
-from bayesnb.priors import Dirichlet, HierarchicalDirichlet
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet, for_levels
+from bayesnb.statistics.counts import Counts
+from bayesnb.statistics.moments import TOLERANCES, precision_of
+from bayesnb.support.checks import check_whole, shown
+from bayesnb.support.numerics import Array
+from bayesnb.tables.levels import Bins
+from bayesnb.tables.table import Column, Columns, Table
+from bayesnb.tables.target import Target
 
 MOST_DEFAULT_BINS = 16
 
@@ -74,16 +74,15 @@ class Binned(Family):
     ) -> "BinnedTerm":
         if isinstance(self.prior, Dirichlet) and self.cuts is not None:
             subject = f"To match the bins of column {shown(columns[0])}, the prior's levels"
-            self.prior._for_levels(Bins.at(self.cuts).values, subject)
+            for_levels(self.prior, Bins.at(self.cuts).values, subject)
 
         def cuts_of(column: Column) -> Sequence[float]:
             if self.cuts is not None:
                 return self.cuts
             return quantile_cuts(table.numbers([column])[:, 0], target.weights, self.bins)
 
-        return BinnedTerm.empty(
-            self, columns, smoothing, tuple(Bins.at(cuts_of(c)) for c in columns)
-        )
+        bins = tuple(Bins.at(cuts_of(column)) for column in columns)
+        return BinnedTerm(self, columns, Counts.empty(bins), smoothing)
 
 
 def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[float]:
@@ -111,44 +110,14 @@ def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[flo
     return np.where(middle < high, middle, low).tolist()
 
 
-@dataclass(frozen=True)
-class Bins(Levels):
-    cuts: tuple[float, ...] = ()
-
-    @classmethod
-    def at(cls, cuts: Sequence[float]) -> Self:
-        for digits in (6, 12, 17):
-            edges = [f"{edge:.{digits}g}" for edge in (-np.inf, *cuts, np.inf)]
-            if len(set(edges)) == len(edges):
-                break
-        return cls(tuple(f"({low}, {high}]" for low, high in pairwise(edges)), True, tuple(cuts))
-
-    def encode(self, table: Table, column: Column) -> Array:
-        x = table.numbers([column])[:, 0]
-        return np.where(np.isnan(x), MISSING, np.searchsorted(self.cuts, x))
-
-    def observe(self, table: Table, column: Column, keep_missing: bool) -> tuple[Self, Array]:
-        return self, self.encode(table, column)
-
-    def decode(self, codes: Array) -> Array:
-        """Give each bin's middle; an open bin is taken to be as wide as the others."""
-        cuts = np.array(self.cuts or [0.0])
-        width = np.diff(cuts).mean() if len(cuts) > 1 else max(1.0, abs(cuts[0]) / 10)
-        edges = np.concatenate([cuts[:1] - width, cuts, cuts[-1:] + width])
-        return ((edges[:-1] + edges[1:]) / 2)[codes]
-
-
 @dataclass(frozen=True, eq=False)
 class BinnedTerm(CategoricalTerm):
-    levels: tuple[Bins, ...]
+    cells = Cells.NUMBERS
 
     @property
     def keeps_missing(self) -> bool:
         return False
 
-    def mostly_unseen(self, table: Table) -> Columns:
-        return ()
-
     def by_column(self) -> Iterator[tuple[Column, Any]]:
-        for column, bins in zip(self.columns, self.levels, strict=True):
+        for column, bins in zip(self.columns, cast(Sequence[Bins], self.levels), strict=True):
             yield column, replace(self.family, cuts=bins.cuts, bins=None)

@@ -1,32 +1,26 @@
 """The Categorical family."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import Any, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.blocks import blocks, in_threads
-from bayesnb.checks import check_choice, shown
-from bayesnb.families.base import (
-    Family,
-    Parameters,
-    Smoothing,
-    own_class,
-    replace_own,
-    subtract_counts,
-)
+from bayesnb.families.base import Cells, Family, Smoothing
 from bayesnb.families.counted import CountedTerm
-from bayesnb.families.integer_levels import Window, count_integers
-from bayesnb.families.limits import check_counts
-from bayesnb.families.lookup import one_hot, with_blank_rows
-from bayesnb.inputs.levels import MISSING, UNSEEN, Levels
-from bayesnb.inputs.table import Column, Columns, Table, is_missing, plain_label
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array, log
-from bayesnb.priors import Dirichlet, HierarchicalDirichlet
+from bayesnb.families.interfaces import HasKernel, Parameters
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet, for_levels
+from bayesnb.priors.estimates import Estimate
+from bayesnb.statistics.counts import Counts
+from bayesnb.statistics.integer_levels import Window
+from bayesnb.support.checks import check_choice, shown
+from bayesnb.support.indexing import one_hot, own_class, replace_own, with_blank_rows
+from bayesnb.support.numerics import Array, log
+from bayesnb.tables.levels import MISSING, UNSEEN, Levels
+from bayesnb.tables.table import Column, Columns, Table, is_missing, plain_label
+from bayesnb.tables.target import Target
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +63,7 @@ class Categorical(Family):
         shape = np.shape(self.prior.concentration) if self.prior else ()
         if self.categories and isinstance(self.prior, Dirichlet):
             subject = "To match categories, the prior's levels"
-            object.__setattr__(self, "prior", self.prior._for_levels(levels.values, subject))
+            object.__setattr__(self, "prior", for_levels(self.prior, levels.values, subject))
         if shape and shape[-1] != len(levels):
             raise ValueError(
                 f"{self.prior!r} has a concentration a level, so categories must list those "
@@ -86,20 +80,21 @@ class Categorical(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "CategoricalTerm":
-        return CategoricalTerm.empty(self, columns, smoothing, (self._levels(),) * len(columns))
+        return CategoricalTerm(
+            self, columns, Counts.empty((self._levels(),) * len(columns)), smoothing
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalTerm(CountedTerm):
+class CategoricalTerm(CountedTerm, HasKernel):
     """Rows are read as cells: positions in the stacked counts, or MISSING or UNSEEN."""
 
-    levels: tuple[Levels, ...]
+    statistics: Counts
+    cells = Cells.LABELS
 
-    @classmethod
-    def empty(
-        cls, family: Family, columns: Columns, smoothing: Smoothing, levels: tuple[Levels, ...]
-    ) -> Self:
-        return cls(family, columns, smoothing, np.zeros((sum(map(len, levels)), 0)), levels)
+    @property
+    def levels(self) -> tuple[Levels, ...]:
+        return self.statistics.levels
 
     @property
     def keeps_missing(self) -> bool:
@@ -108,70 +103,8 @@ class CategoricalTerm(CountedTerm):
     def labels(self) -> list[tuple[Any, ...]]:
         return [levels.values for levels in self.levels]
 
-    @cached_property
-    def starts(self) -> Array:
-        return np.cumsum(self.sizes) - self.sizes
-
-    def _parts(self) -> list[Array]:
-        return np.split(self.counts, self.starts[1:])
-
-    def summarise(self, table: Table, target: Target) -> Self:
-        if table.large and (
-            found := count_integers(table, target, self.columns, self.levels, self.keeps_missing)
-        ):
-            return replace(self, levels=found[0], counts=found[1])
-        parts = blocks(table.n_rows, cells=2**17)
-        counted = in_threads(lambda rows: self._count(table.rows(rows), target.rows(rows)), parts)
-        return reduce(type(self).plus, counted)
-
-    def _count(self, table: Table, target: Target) -> Self:
-        found: list[Levels] = []
-        parts = []
-        n_classes, size = target.n_classes, 0
-        for column, known in zip(self.columns, self.levels, strict=True):
-            levels, codes = known.observe(table, column, self.keeps_missing)
-            size += len(levels)
-            check_counts(self.columns[: len(found) + 1], size, n_classes)
-            # Shifted by one, so that missing cells fall in a first row that is cut off.
-            cells = (codes + 1) * n_classes + target.codes
-            counts = np.bincount(cells, target.weights, (len(levels) + 1) * n_classes)
-            found.append(levels)
-            parts.append(counts.reshape(-1, n_classes)[1:])
-        return replace(self, levels=tuple(found), counts=np.concatenate(parts, dtype=float))
-
-    def _on(self, levels: tuple[Levels, ...]) -> Array:
-        """Lay the counts out on other levels, leaving out those that are not among them."""
-        if levels == self.levels:
-            return self.counts
-        counts, start = np.zeros((sum(map(len, levels)), self.n_classes)), 0
-        for mine, new, part in zip(self.levels, levels, self._parts(), strict=True):
-            positions = new.find(mine.values)
-            np.add.at(counts, start + positions[positions >= 0], part[positions >= 0])
-            start += len(new)
-        return counts
-
-    def _united(self, other: Self) -> Self:
-        levels = tuple(a.union(b) for a, b in zip(self.levels, other.levels, strict=True))
-        check_counts(self.columns, sum(map(len, levels)), self.n_classes)
-        return replace(self, levels=levels, counts=self._on(levels))
-
-    def plus(self, other: Self) -> Self:
-        united = self._united(other)
-        return replace(united, counts=united.counts + other._on(united.levels))
-
-    def minus(self, other: Self) -> Self:
-        united = self._united(other)
-        counts = subtract_counts(united.counts, other._on(united.levels), united.cell_name)
-        left = replace(united, counts=counts)
-        pairs = zip(left.levels, left._parts(), strict=True)
-        levels = tuple(known.keeping(part.sum(axis=1) > 0) for known, part in pairs)
-        return replace(left, levels=levels, counts=left._on(levels))
-
-    def select(self, columns: Columns) -> Self:
-        positions = [self.columns.index(column) for column in columns]
-        parts = [self.counts[self.starts[j] :][: self.sizes[j]] for j in positions]
-        levels = tuple(self.levels[j] for j in positions)
-        return replace(self, columns=tuple(columns), levels=levels, counts=np.concatenate(parts))
+    def count(self, table: Table, target: Target) -> Counts:
+        return self.statistics.of(table, target, self.columns, self.keeps_missing)
 
     def codes(self, table: Table) -> Array:
         """Return each cell's position among its column's levels: (rows, columns)."""
@@ -180,19 +113,19 @@ class CategoricalTerm(CountedTerm):
             codes[:, j] = levels.encode(table, column)
         return codes
 
-    def read(self, table: Table) -> Array:
+    def encode(self, table: Table) -> Array:
         codes = self.codes(table)
-        return np.where(codes >= 0, codes + self.starts, codes)
+        return np.where(codes >= 0, codes + self.statistics.starts, codes)
 
     def as_counts(self, data: Array) -> sparse.csr_array:
         return one_hot(data, len(self.counts))
 
     def ignored(self, table: Table) -> tuple[Array, Array]:
-        codes = self.codes(table)
+        codes = self.encoded(table)
         return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
 
     def mostly_unseen(self, table: Table) -> Columns:
-        pairs = zip(self.columns, self.levels, strict=True)
+        pairs = zip(self.columns, self.levels, strict=True) if self.cells is Cells.LABELS else ()
         return [column for column, levels in pairs if levels.mostly_unseen(table, column)]
 
     @cached_property
@@ -200,18 +133,20 @@ class CategoricalTerm(CountedTerm):
         """Mark the cells whose level goes when one row is left out."""
         return self.vanishes(np.arange(len(self.counts)), 1.0)
 
-    def _log_table(self, estimate: str) -> Array:
-        return with_blank_rows(log(self.tables.probabilities(estimate)))
+    def _log_table(self, estimate: Estimate) -> Array:
+        return with_blank_rows(log(self.dirichlet.probabilities(estimate)))
 
-    def _left_out_tables(self, estimate: str) -> tuple[Array, Array]:
-        other, own = map(log, self.tables.left_out_probabilities(estimate))
+    def _left_out_tables(self, estimate: Estimate) -> tuple[Array, Array]:
+        other, own = map(log, self.dirichlet.left_out_probabilities(estimate))
         other[self.seen_once] = 0.0
         own[self.seen_once[:, None] & (self.counts > 0)] = 0.0
         own = with_blank_rows(own)
         own[UNSEEN] = np.nan
         return with_blank_rows(other), own
 
-    def column_scores(self, data: Array, estimate: str, left_out: Target | None = None) -> Array:
+    def log_predictive(
+        self, data: Array, estimate: Estimate, left_out: Target | None = None
+    ) -> Array:
         if left_out is None:
             return self.cached(self._log_table, estimate)[data]
         own, weights = left_out.codes, left_out.row_weights()[:, None]
@@ -220,7 +155,7 @@ class CategoricalTerm(CountedTerm):
             return replace_own(other[data], own, of_own[data, own[:, None]])
         scores, kept = np.zeros((*data.shape, self.n_classes)), ~self.vanishes(data, weights)
         rows, _ = np.nonzero(kept := kept & (data >= 0))
-        scores[kept] = log(self.tables.without(data[kept], left_out.by_class()[rows], estimate))
+        scores[kept] = log(self.dirichlet.without(data[kept], left_out.by_class()[rows], estimate))
         return scores
 
     def vanishes(self, cells: Array, weights: Array | float) -> Array:
@@ -229,12 +164,14 @@ class CategoricalTerm(CountedTerm):
         totals = np.append(np.where(undeclared, self.counts.sum(axis=1), np.inf), [np.inf] * 2)
         return totals[cells] <= weights + 1e-9
 
-    def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
+    def kernel_scores(
+        self, table: Table, estimate: Estimate, left_out: Array | None
+    ) -> Array | None:
         from bayesnb.kernels.categorical import sum_rows
 
         window = self.cached(self._window)
         cells = window and window.cells(table, self.columns)
-        cells = self.read(table) if cells is None else cells
+        cells = self.encode(table) if cells is None else cells
         if left_out is None:
             return sum_rows(cells, self.cached(self._log_table, estimate))
         other, own = (
@@ -249,14 +186,14 @@ class CategoricalTerm(CountedTerm):
         return min(len(self.counts), data.size)
 
     def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
-        return self.tables.draw_rows(data, chosen, rng, weights)
+        return self.dirichlet.draw_rows(data, chosen, rng, weights)
 
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
     ) -> dict[Column, Any]:
         simulated = {}
         for j, (column, levels) in enumerate(zip(self.columns, self.levels, strict=True)):
-            probabilities = parameters["probability"][self.tables.cells_of(j)]
+            probabilities = parameters["probability"][self.dirichlet.cells_of(j)]
             codes = np.full(len(classes), MISSING)
             for k in np.unique(classes) if len(levels) else ():
                 codes[classes == k] = rng.choice(

@@ -2,34 +2,34 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.checks import shown
-from bayesnb.families.base import Marginal, Parameters, ParametricTerm, Smoothing, take_classes
-from bayesnb.families.dirichlet_tables import DirichletTables, best_concentration
-from bayesnb.inputs.table import Column
-from bayesnb.numerics import SMALLEST, Array
-from bayesnb.priors import Dirichlet, HierarchicalDirichlet, Prior
+from bayesnb.families.base import Smoothing
+from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
+from bayesnb.priors.dirichlet_tables import DirichletTables, best_concentration
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet, Prior, for_levels
+from bayesnb.priors.estimates import Estimate
+from bayesnb.support.numerics import SMALLEST, Array
+from bayesnb.tables.table import Column
 
 STRENGTH_SPREAD = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class CountedTerm(ParametricTerm):
+class CountedTerm(HasParameters, HasProgram):
     """`counts` (cells, classes) stacks the levels of one distribution for each of `names`."""
 
     smoothing: Smoothing
-    counts: Array
 
     @property
-    def n_classes(self) -> int:
-        return self.counts.shape[1]
+    def counts(self) -> Array:
+        return self.statistics.values
 
     @property
     def conjugate(self) -> bool:
@@ -41,26 +41,23 @@ class CountedTerm(ParametricTerm):
 
     @abstractmethod
     def as_counts(self, data: Any) -> sparse.csr_array:
-        """Turn what `read` gave into (rows, cells)."""
-
-    def with_classes(self, positions: Array) -> Self:
-        return replace(self, counts=take_classes(self.counts, positions))
+        """Turn what `encode` gave into (rows, cells)."""
 
     @cached_property
     def sizes(self) -> Array:
-        return np.array([len(labels) for labels in self.labels()], dtype=np.intp)
+        return np.array(list(map(len, self.labels())), dtype=np.intp)
 
     def _given_concentration(self) -> Array | float:
         """Return the prior's concentration: a number, or (levels, 1 or classes)."""
-        prior = self.prior
+        prior = self.given_prior
         # Early model files may hold levels that label no bin, and those go by position.
         if (levels := getattr(prior, "levels", None)) and set(levels) == set(self.labels()[0]):
-            prior = prior._for_levels(self.labels()[0], "The prior's levels")
+            prior = for_levels(prior, self.labels()[0], "The prior's levels")
         concentration = prior.concentration
         return np.atleast_2d(concentration).T if np.ndim(concentration) else concentration
 
     @cached_property
-    def tables(self) -> DirichletTables:
+    def dirichlet(self) -> DirichletTables:
         given = self.smoothing if self.family.prior is None else self._given_concentration()
         if isinstance(given, str):
             parts = np.split(self.counts, np.cumsum(self.sizes)[:-1])
@@ -71,31 +68,29 @@ class CountedTerm(ParametricTerm):
             prior = np.full((len(self.counts), 1), given)
         return DirichletTables(self.counts, prior, self.sizes)
 
-    def cell_name(self, cell: int) -> str:
-        distribution = self.tables.owner[cell]
-        label = self.labels()[distribution][cell - self.tables.starts[distribution]]
-        return f"{shown(label)} in column {shown(self.names[distribution])}"
-
-    def check(self, estimate: str) -> None:
+    def check(self, estimate: Estimate) -> None:
         super().check(estimate)
-        if estimate == "map-constrained":
-            tables = self.tables
+        if estimate.constrained:
+            tables = self.dirichlet
             unbounded = (tables.posterior < 1) & (self.sizes > 1)[tables.owner, None]
             if unbounded.any():
                 cell, k = np.argwhere(unbounded)[0]
+                level = self.statistics.describe(cell, self.columns)
                 raise ValueError(
-                    f"There is no constrained mode: {self.cell_name(cell)} has count plus "
+                    f"There is no constrained mode: {level} has count plus "
                     f'concentration {tables.posterior[cell, k]:g}, below 1. Use estimate="map", '
                     "or a concentration of 1 or more."
                 )
 
     def prior_of(self, name: Column) -> Prior | None:
-        prior = self.tables.prior[self.tables.cells_of(self.names.index(name))]
+        prior = self.dirichlet.prior[self.dirichlet.cells_of(self.names.index(name))]
         return self.family.prior or (Dirichlet(prior[0, 0]) if len(prior) else None)
 
-    def posterior(self, name: Column) -> Prior:
+    def posterior_of(self, name: Column) -> Prior:
         j = self.names.index(name)
-        return Dirichlet(self.tables.posterior[self.tables.cells_of(j)].T, tuple(self.labels()[j]))
+        return Dirichlet(
+            self.dirichlet.posterior[self.dirichlet.cells_of(j)].T, tuple(self.labels()[j])
+        )
 
     def listed_levels(self, distribution: int) -> Sequence[int]:
         """Choose the levels that a summary shows."""
@@ -104,7 +99,7 @@ class CountedTerm(ParametricTerm):
     def marginals(self, name: Column) -> list[Marginal]:
         from scipy import stats
 
-        tables, j = self.tables, self.names.index(name)
+        tables, j = self.dirichlet, self.names.index(name)
         labels = self.labels()[j]
 
         def marginal(level: int) -> Marginal:
@@ -121,7 +116,7 @@ class CountedTerm(ParametricTerm):
         return [marginal(level) for level in self.listed_levels(j)]
 
     def log_evidence(self) -> float:
-        return self.tables.log_evidence()
+        return self.dirichlet.log_evidence()
 
     def axes(self) -> dict[str, tuple[str, list[str]]]:
         pairs = zip(self.names, self.labels(), strict=True)
@@ -129,12 +124,12 @@ class CountedTerm(ParametricTerm):
         return {"probability": ("level", cells)}
 
     def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
-        shapes = self.tables.prior + self.counts * (source == "posterior")
+        shapes = self.dirichlet.prior + self.counts * (source == "posterior")
         return {
-            "probability": np.moveaxis(self.tables.draw_probabilities(shapes, draws, rng), -1, 0)
+            "probability": np.moveaxis(self.dirichlet.draw_probabilities(shapes, draws, rng), -1, 0)
         }
 
-    def scores_at(self, parameters: Parameters, data: Any, xp: ModuleType) -> Any:
+    def log_likelihood(self, parameters: Parameters, data: Any, xp: ModuleType) -> Any:
         counts = self.as_counts(data)
         held = np.unique(counts.indices)
         logs = xp.log(parameters["probability"][..., held, :] + SMALLEST)
@@ -142,7 +137,7 @@ class CountedTerm(ParametricTerm):
 
     def _by_size(self) -> dict[int, Array]:
         """Group the cells as (distributions, levels), since PyMC's Dirichlet must be regular."""
-        starts = self.tables.starts
+        starts = self.dirichlet.starts
         sizes = np.unique(self.sizes[self.sizes > 1]).tolist()
         return {size: starts[self.sizes == size, None] + np.arange(size) for size in sizes}
 
@@ -165,7 +160,7 @@ class CountedTerm(ParametricTerm):
         if not self.conjugate:
             return self._hierarchy_to_pymc(prefix)
         name = f"{prefix}_probability"
-        stacked = self._simplexes(name, np.broadcast_to(self.tables.prior, self.counts.shape))
+        stacked = self._simplexes(name, np.broadcast_to(self.dirichlet.prior, self.counts.shape))
         probability = pm.Deterministic(name, stacked, dims=(f"{prefix}_level", "class"))
         pm.Potential(f"{prefix}_likelihood", (self.counts * pt.log(probability + SMALLEST)).sum())
         return {"probability": probability}
@@ -175,7 +170,7 @@ class CountedTerm(ParametricTerm):
         import pymc as pm
         import pytensor.tensor as pt
 
-        tables = self.tables
+        tables = self.dirichlet
         stacked = self._simplexes(f"{prefix}_shared", tables.prior)[:, 0]
         shared = pm.Deterministic(f"{prefix}_shared", stacked, dims=f"{prefix}_level")
         typical = np.log(self.sizes.clip(min=1))
@@ -191,7 +186,7 @@ class CountedTerm(ParametricTerm):
     def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
         if self.conjugate:
             return sampled
-        prior = sampled["shared"] * sampled["strength"][:, self.tables.owner]
+        prior = sampled["shared"] * sampled["strength"][:, self.dirichlet.owner]
         shapes = prior.T[:, None, :] + self.counts[:, :, None]
-        drawn = self.tables.draw_probabilities(shapes, 1, rng)[..., 0]
+        drawn = self.dirichlet.draw_probabilities(shapes, 1, rng)[..., 0]
         return {**sampled, "probability": np.moveaxis(drawn, -1, 0)}

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import blocks
-from bayesnb.checks import shown, warn
 from bayesnb.families.base import Family
 from bayesnb.families.categorical import Categorical
 from bayesnb.families.text import Text
-from bayesnb.inputs.convert import TOKEN_LISTS
-from bayesnb.inputs.spelling import CODE, NUMBER, as_number, is_gap
-from bayesnb.inputs.table import Column, Columns, Table, bad_value
-from bayesnb.inputs.tokens import UNSPACED_CHARACTER
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import shown, warn
+from bayesnb.tables.convert import TOKEN_LISTS
+from bayesnb.tables.spelling import CODE, NUMBER, as_number, is_gap
+from bayesnb.tables.table import Column, Columns, Table, bad_value
+from bayesnb.tables.tokens import UNSPACED_CHARACTER
 
 SAMPLE = 2000
 # With fewer different values, a column may well be labels such as 1, 2 and "3+".

@@ -4,32 +4,32 @@ A document's multinomial coefficient is the same in every class, and is left out
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.blocks import blocks
-from bayesnb.checks import shown
-from bayesnb.families import word_tables
-from bayesnb.families.base import (
-    Family,
-    Parameters,
-    Share,
-    Smoothing,
+from bayesnb.families.base import Cells, Family, Share, Smoothing
+from bayesnb.families.compiled import word_tables
+from bayesnb.families.counted import CountedTerm
+from bayesnb.families.interfaces import HasKernel, Parameters
+from bayesnb.priors.dirichlet_tables import cleared, proportions
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
+from bayesnb.priors.estimates import Estimate
+from bayesnb.statistics.base import Sums
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import shown
+from bayesnb.support.indexing import (
+    distinct_entries,
     replace_own,
-    subtract_counts,
+    row_sums,
+    table_sums,
     where_chosen,
 )
-from bayesnb.families.counted import CountedTerm
-from bayesnb.families.dirichlet_tables import cleared, proportions, pseudo_counts
-from bayesnb.families.lookup import distinct_entries, draw_sums
-from bayesnb.inputs.levels import Levels
-from bayesnb.inputs.table import Column, Columns, Table, bad_value
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array, log, log_gamma_draws, log_rising
-from bayesnb.priors import Dirichlet, HierarchicalDirichlet
+from bayesnb.support.numerics import Array, log, log_gamma_draws, log_rising
+from bayesnb.tables.table import Column, Columns, Table, bad_value
+from bayesnb.tables.target import Target
 
 SUMMARY_WORDS = 10
 
@@ -64,12 +64,14 @@ class Multinomial(Family):
         labelled = getattr(self.prior, "levels", None)
         if (shape and shape[-1] != len(columns)) or (labelled and set(labelled) != set(columns)):
             raise ValueError(f"{self.prior!r} does not match the columns {shown(columns)}.")
-        return MultinomialTerm(self, columns, smoothing, np.zeros((len(columns), 0)))
+        return MultinomialTerm(self, columns, Sums(np.zeros((len(columns), 0))), smoothing)
 
 
 @dataclass(frozen=True, eq=False)
-class MultinomialTerm(CountedTerm):
+class MultinomialTerm(CountedTerm, HasKernel):
     """Rows are read as a canonical sparse matrix of positive counts."""
+
+    cells = Cells.COUNTS
 
     @property
     def names(self) -> Columns:
@@ -79,37 +81,25 @@ class MultinomialTerm(CountedTerm):
     @property
     def words_can_go(self) -> bool:
         """Whether a word with no count leaves the vocabulary."""
-        return False
+        return self.cells is Cells.TEXTS
 
     def labels(self) -> list[Sequence[Any]]:
         return [self.columns]
 
-    def summarise(self, table: Table, target: Target) -> Self:
+    def count(self, table: Table, target: Target) -> Sums:
         counts = None
         if table.large and table.is_sparse:
             counts = word_tables.count_by_class(table.unchecked_counts(self.columns), target)
         if counts is None:
             counts = np.zeros((len(self.columns), target.n_classes))
             for rows in blocks(table.n_rows, table.width, 2**20):
-                counts += target.rows(rows).sums(self.read(table.rows(rows)))
-        return replace(self, counts=counts)
+                counts += target.rows(rows).sums(self.encode(table.rows(rows)))
+        return Sums(counts)
 
-    def plus(self, other: Self) -> Self:
-        return replace(self, counts=self.counts + other.counts)
-
-    def minus(self, other: Self) -> Self:
-        return replace(self, counts=subtract_counts(self.counts, other.counts, self.cell_name))
-
-    def select(self, columns: Columns) -> Self:
-        if set(columns) != set(self.columns) or self.words_can_go:
-            return super().select(columns)
-        positions = Levels(tuple(self.columns)).find(columns)
-        return replace(self, columns=tuple(columns), counts=self.counts[positions])
-
-    def read_width(self, table: Table) -> int:
+    def encoded_width(self, table: Table) -> int:
         return table.width
 
-    def read(self, table: Table) -> sparse.csr_array:
+    def encode(self, table: Table) -> sparse.csr_array:
         counts = table.unchecked_counts(self.columns).astype(float)
         for entry in np.flatnonzero((counts.data < 0) | np.isinf(counts.data))[:1]:
             column, value = self.columns[counts.indices[entry]], counts.data[entry]
@@ -124,14 +114,14 @@ class MultinomialTerm(CountedTerm):
 
     def ignored(self, table: Table) -> tuple[Array, Array]:
         counts = table.unchecked_counts(self.columns)
-        missing = _row_sums(counts, np.isnan(counts.data)).astype(int)
+        missing = row_sums(counts, np.isnan(counts.data)).astype(int)
         return missing, np.zeros_like(missing)
 
-    def _log_table(self, estimate: str) -> Array:
-        return np.ascontiguousarray(log(self.tables.probabilities(estimate)))
+    def _log_table(self, estimate: Estimate) -> Array:
+        return np.ascontiguousarray(log(self.dirichlet.probabilities(estimate)))
 
-    def column_scores(
-        self, data: sparse.csr_array, estimate: str, left_out: Target | None = None
+    def log_predictive(
+        self, data: sparse.csr_array, estimate: Estimate, left_out: Target | None = None
     ) -> Array:
         if left_out is None:
             return self._document_scores(data, estimate)[:, None]
@@ -139,96 +129,104 @@ class MultinomialTerm(CountedTerm):
             own = self._own_scores(data, estimate, left_out.codes)
             return replace_own(self._document_scores(data, estimate), left_out.codes, own)[:, None]
         of_words, of_length = self._word_scores(data, estimate, left_out)
-        return (_row_sums(data, of_words) + of_length)[:, None]
+        return (row_sums(data, of_words) + of_length)[:, None]
 
     def lengths(self, data: sparse.csr_array, left_out: Target | None) -> Array:
         """Count the words that are scored, which a left-out document's own words are not."""
         if left_out is None or not self.words_can_go:
             return data.sum(axis=1)
         removed = data.data * left_out.row_weights().repeat(np.diff(data.indptr))
-        return _row_sums(data, data.data * (self.counts.sum(axis=1)[data.indices] > removed + 1e-9))
+        return row_sums(data, data.data * (self.counts.sum(axis=1)[data.indices] > removed + 1e-9))
 
     def _log_shapes(self) -> Array:
-        return np.ascontiguousarray(np.log(self.tables.posterior))
+        return np.ascontiguousarray(np.log(self.dirichlet.posterior))
 
-    def _document_scores(self, data: sparse.csr_array, estimate: str) -> Array:
-        if estimate != "bayes":
+    def _document_scores(self, data: sparse.csr_array, estimate: Estimate) -> Array:
+        if not estimate.averages:
             return data @ self.cached(self._log_table, estimate)
         # Most words come once, and then log Γ(a + 1) − log Γ(a) is the tabulated log a.
         once, repeated = data.copy(), data.copy()
         once.data, repeated.data = (data.data == 1) * 1.0, data.data * (data.data != 1)
         repeated.eliminate_zeros()
         holds, words, x = distinct_entries(repeated.indptr, repeated.indices, repeated.data)
-        tables = self.tables
+        tables = self.dirichlet
         return (
             once @ self.cached(self._log_shapes)
             + holds @ log_rising(tables.posterior[words], x[:, None])
             - log_rising(tables.totals + tables.prior_totals, data.sum(axis=1)[:, None])
         )
 
-    def _only_own_class_moves(self, data: sparse.csr_array, estimate: str, left_out: Array) -> bool:
+    def _only_own_class_moves(
+        self, data: sparse.csr_array, estimate: Estimate, left_out: Array
+    ) -> bool:
         """It does unless a word can go, or a class has nothing and borrows from the others."""
         if self.words_can_go:
             return False
-        if estimate in ("bayes", "map"):
+        if not estimate.has_zeros:
             return True
-        totals = (self.tables.totals + self.tables.pseudo_totals(estimate))[0]
+        totals = (self.dirichlet.totals + self.dirichlet.pseudo_totals(estimate))[0]
         return bool(totals.min() > 0 and (totals[left_out] - data.sum(axis=1) > 1e-6).all())
 
-    def _own_scores(self, data: sparse.csr_array, estimate: str, left_out: Array) -> Array:
+    def _own_scores(self, data: sparse.csr_array, estimate: Estimate, left_out: Array) -> Array:
         """Score each document, taken out, in its own class: the only one that changes."""
         cell, x = (data.indices, np.repeat(left_out, np.diff(data.indptr))), data.data
-        prior = pseudo_counts(np.broadcast_to(self.tables.prior, self.counts.shape)[cell], estimate)
+        prior = estimate.pseudo_counts(
+            np.broadcast_to(self.dirichlet.prior, self.counts.shape)[cell]
+        )
         shapes, lengths = cleared(self.counts[cell] - x) + prior, data.sum(axis=1)
-        totals = (self.tables.totals + self.tables.pseudo_totals(estimate))[0, left_out] - lengths
-        if estimate == "bayes":
-            return _row_sums(data, log_rising(shapes, x)) - log_rising(totals, lengths)
-        return _row_sums(data, x * log(shapes)) - lengths * log(totals)
+        totals = (self.dirichlet.totals + self.dirichlet.pseudo_totals(estimate))[
+            0, left_out
+        ] - lengths
+        if estimate.averages:
+            return row_sums(data, log_rising(shapes, x)) - log_rising(totals, lengths)
+        return row_sums(data, x * log(shapes)) - lengths * log(totals)
 
     def score_width(self, data: sparse.csr_array, left_out: Target | None) -> int:
         by_word = left_out is not None and (self.words_can_go or left_out.weights is not None)
         return super().score_width(data, left_out) if by_word else 4 * self.n_classes
 
     def _rising_table(self) -> word_tables.RisingTable:
-        return word_tables.RisingTable(self.tables)
+        return word_tables.RisingTable(self.dirichlet)
 
-    def kernel_scores(self, table: Table, estimate: str, left_out: Array | None) -> Array | None:
+    def kernel_scores(
+        self, table: Table, estimate: Estimate, left_out: Array | None
+    ) -> Array | None:
         if left_out is not None and self.words_can_go:
             return None
-        counts = self.read(table) if self.words_can_go else table.unchecked_counts(self.columns)
-        if estimate == "bayes":
+        counts = self.encoded(table) if self.words_can_go else table.unchecked_counts(self.columns)
+        if estimate.averages:
             return self.cached(self._rising_table).scores(counts, left_out)
         scores = word_tables.plug_in_scores(counts, self.cached(self._log_table, estimate))
         if left_out is None:
             return scores
-        data = self.read(table)
+        data = self.encoded(table)
         if not self._only_own_class_moves(data, estimate, left_out):
             return None
         return replace_own(scores, left_out, self._own_scores(data, estimate, left_out))
 
     def _word_scores(
-        self, data: sparse.csr_array, estimate: str, left_out: Target | None = None
+        self, data: sparse.csr_array, estimate: Estimate, left_out: Target | None = None
     ) -> tuple[Array, Array]:
         """Score each entry (entries, classes), and each document's length (rows, classes)."""
-        tables, n_rows = self.tables, data.shape[0]
+        tables, n_rows = self.dirichlet, data.shape[0]
         rows = np.repeat(np.arange(n_rows), np.diff(data.indptr))
         x = data.data[:, None]
         counts, pseudo = (
             self.counts[data.indices],
-            pseudo_counts(tables.prior[data.indices], estimate),
+            estimate.pseudo_counts(tables.prior[data.indices]),
         )
         totals = np.repeat(tables.totals, n_rows, axis=0)
         pseudo_totals = np.repeat(tables.pseudo_totals(estimate), n_rows, axis=0)
         if left_out is not None:
             own = left_out.by_class()
             counts = cleared(counts - own[rows] * x)
-            totals = cleared(totals - own * _row_sums(data, x))
+            totals = cleared(totals - own * row_sums(data, x))
             if self.words_can_go:
                 gone = counts.sum(axis=1, keepdims=True) == 0
                 x = x * ~gone
-                pseudo_totals = pseudo_totals - _row_sums(data, pseudo * gone)
-        if estimate == "bayes":
-            of_length = -log_rising(totals + pseudo_totals, _row_sums(data, x))
+                pseudo_totals = pseudo_totals - row_sums(data, pseudo * gone)
+        if estimate.averages:
+            of_length = -log_rising(totals + pseudo_totals, row_sums(data, x))
             return log_rising(counts + pseudo, x), of_length
         shares = proportions(counts, totals[rows], pseudo, pseudo_totals[rows])
         return x * log(np.where(x > 0, shares, 1.0)), np.zeros(totals.shape)
@@ -246,11 +244,11 @@ class MultinomialTerm(CountedTerm):
         """
         holds, words, x = distinct_entries(data.indptr, data.indices, data.data)
         held, word = np.unique(words, return_inverse=True)
-        gammas, total, _ = self.tables.draw_gammas(held, draws, rng)
+        gammas, total, _ = self.dirichlet.draw_gammas(held, draws, rng)
         gammas = gammas[word]
         # Gamma(a + x) = Gamma(a) + Gamma(x).
         extra = log_gamma_draws(x, draws, rng)[:, None]
-        new_total = np.logaddexp(total, log(draw_sums(holds, np.exp(extra))))
+        new_total = np.logaddexp(total, log(table_sums(holds, np.exp(extra))))
         x, length = x[:, None, None], (holds @ x)[:, None, None]
         apart = x * gammas, -length * total
         return holds, [apart, (x * np.logaddexp(gammas, extra), -length * new_total)]
@@ -261,13 +259,13 @@ class MultinomialTerm(CountedTerm):
         if not data.nnz:
             return np.zeros((len(chosen), self.n_classes, chosen.shape[1]))
         holds, cases = self._draw_parts(data, chosen.shape[1], rng)
-        apart, joined = (draw_sums(holds, words) + length for words, length in cases)
+        apart, joined = (table_sums(holds, words) + length for words, length in cases)
         return where_chosen(chosen, joined, apart) * weights[0]
 
     def shares(
-        self, row: Table, estimate: str, chosen: Array, rng: np.random.Generator
+        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
     ) -> Iterator[Share]:
-        data, name, labels = self.read(row), self.names[0], self.labels()[0]
+        data, name, labels = self.encoded(row), self.names[0], self.labels()[0]
         if not data.nnz:
             yield Share(
                 name, None, np.zeros(self.n_classes), np.zeros((self.n_classes, chosen.size))
@@ -281,12 +279,12 @@ class MultinomialTerm(CountedTerm):
         # another has no share, however much text each class has. The length line keeps the rest.
         x = data.data[:, None]
         words += x[:, :, None] / x.sum() * length
-        if estimate == "bayes":
-            normaliser = x * np.log(self.tables.totals + self.tables.prior_totals)
+        if estimate.averages:
+            normaliser = x * np.log(self.dirichlet.totals + self.dirichlet.prior_totals)
             of_words, of_length = of_words - normaliser, of_length + normaliser.sum(axis=0)
         for word, score, draws in zip(data.indices, of_words, words, strict=True):
             yield Share(name, labels[word], score, draws)
-        if estimate == "bayes":
+        if estimate.averages:
             yield Share(name, "(length)", of_length[0], np.repeat(of_length.T, chosen.size, axis=1))
 
     def listed_levels(self, distribution: int) -> Sequence[int]:
@@ -310,10 +308,3 @@ class MultinomialTerm(CountedTerm):
         documents = self._documents(parameters, classes, rng, learned)
         counts = [np.bincount(words, minlength=len(self.columns)) for words in documents]
         return dict(zip(self.columns, np.transpose(counts), strict=True))
-
-
-def _row_sums(data: sparse.csr_array, values: Array) -> Array:
-    """Add up, for each row, an array that has a row for each stored entry."""
-    entries = len(values)
-    shape = data.shape[0], entries
-    return sparse.csr_array((np.ones(entries), np.arange(entries), data.indptr), shape) @ values

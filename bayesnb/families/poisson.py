@@ -1,31 +1,25 @@
 """The Poisson family."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from bayesnb.blocks import blocks
-from bayesnb.checks import shown
-from bayesnb.families.base import (
-    Family,
-    Marginal,
-    Parameters,
-    ParametricTerm,
-    Smoothing,
-    subtract_counts,
-    take_classes,
-    where_chosen,
-)
-from bayesnb.families.lookup import distinct_entries, draw_sums
-from bayesnb.inputs.table import Column, Columns, Table, refuse_where
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import SMALLEST, Array, divide, log_gamma_draws, log_rising
-from bayesnb.priors import Gamma
+from bayesnb.families.base import Family, Smoothing
+from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
+from bayesnb.priors.distributions import Gamma
+from bayesnb.priors.estimates import Estimate
+from bayesnb.statistics.event_counts import EventCounts
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import shown
+from bayesnb.support.indexing import distinct_entries, table_sums, where_chosen
+from bayesnb.support.numerics import SMALLEST, Array, divide, log_gamma_draws, log_rising
+from bayesnb.tables.table import Column, Columns, Table, refuse_where
+from bayesnb.tables.target import Target
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,105 +46,79 @@ class Poisson(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "PoissonTerm":
-        return PoissonTerm(self, columns, np.zeros((3, len(columns), 0)))
+        return PoissonTerm(self, columns, EventCounts(np.zeros((len(columns), 3, 0))))
 
 
 @dataclass(frozen=True, eq=False)
-class PoissonTerm(ParametricTerm):
-    """`sums` stacks three (columns, classes) arrays: of 1, of x and of log x!."""
+class PoissonTerm(HasParameters, HasProgram):
+    """Under λ ~ Gamma(shape, rate), the posterior is Gamma(shape + events, rate + rows).
 
-    sums: Array
+    The statistics hold `rows`, `events` and `log_factorials`: the weighted sums of 1, x and log x!.
+    They and the parameters have shape (columns, classes), and encoded rows (rows, columns).
+    """
+
+    statistics: EventCounts
     unbounded = True
 
-    @property
-    def n_classes(self) -> int:
-        return self.sums.shape[2]
-
-    def summarise(self, table: Table, target: Target) -> Self:
-        sums = np.zeros((3, len(self.columns), target.n_classes))
-        for rows in blocks(table.n_rows, len(self.columns), 2**18):
-            data = self.read(table.rows(rows))
-            x = np.nan_to_num(data)
-            sums += [target.rows(rows).sums(v) for v in (~np.isnan(data) * 1.0, x, gammaln(x + 1))]
-        return replace(self, sums=sums)
-
-    def plus(self, other: Self) -> Self:
-        return replace(self, sums=self.sums + other.sums)
-
-    def minus(self, other: Self) -> Self:
-        count, total = (
-            subtract_counts(mine, theirs, lambda j: f"column {shown(self.columns[j])}")
-            for mine, theirs in zip(self.sums[:2], other.sums[:2], strict=True)
-        )
-        # A sum cannot outlive its rows.
-        subtract_counts(
-            total * 0, total * (count == 0), lambda j: f"column {shown(self.columns[j])}"
-        )
-        return replace(self, sums=np.stack([count, total, self.sums[2] - other.sums[2]]))
-
-    def with_classes(self, positions: Array) -> Self:
-        return replace(self, sums=take_classes(self.sums, positions))
-
-    def select(self, columns: Columns) -> Self:
-        positions = [self.columns.index(column) for column in columns]
-        return replace(self, columns=tuple(columns), sums=self.sums[:, positions])
+    def count(self, table: Table, target: Target) -> EventCounts:
+        parts = blocks(table.n_rows, len(self.columns), 2**18)
+        each = (EventCounts.of(self.encode(table.rows(p)), target.rows(p)) for p in parts)
+        return reduce(EventCounts.plus, each)
 
     @cached_property
-    def before(self) -> tuple[Array, Array]:
-        count, total, _ = self.sums
-        if (prior := self.prior) is not None:
+    def prior(self) -> tuple[Array, Array]:
+        rows, events = self.statistics.rows, self.statistics.events
+        if (prior := self.given_prior) is not None:
             shape, rate = prior.shape, prior.rate
         else:
-            shape, rate = 1.0, ((count.sum(axis=1) + 1) / (total.sum(axis=1) + 1))[:, None]
-        return np.full(count.shape, shape), np.full(count.shape, rate)
+            shape, rate = 1.0, ((rows.sum(axis=1) + 1) / (events.sum(axis=1) + 1))[:, None]
+        return np.full(rows.shape, shape), np.full(rows.shape, rate)
 
     @cached_property
-    def after(self) -> tuple[Array, Array]:
-        return self.before[0] + self.sums[1], self.before[1] + self.sums[0]
+    def posterior(self) -> tuple[Array, Array]:
+        return self.prior[0] + self.statistics.events, self.prior[1] + self.statistics.rows
 
-    def check(self, estimate: str) -> None:
+    def check(self, estimate: Estimate) -> None:
         super().check(estimate)
-        if estimate == "map-constrained":
-            self._rate(self.sums[0], self.sums[1], estimate)
+        if estimate.constrained:
+            self._rate(self.statistics.rows, self.statistics.events, estimate)
 
-    def _rate(self, count: Array, total: Array, estimate: str) -> Array:
-        if estimate == "mle":
-            pooled = divide(total.sum(-1, keepdims=True), count.sum(-1, keepdims=True), np.nan)
-            return divide(total, count, pooled)
-        shape = self.before[0] + total - (estimate == "map-constrained")
+    def _rate(self, rows: Array, events: Array, estimate: Estimate) -> Array:
+        if not estimate.uses_prior:
+            pooled = divide(events.sum(-1, keepdims=True), rows.sum(-1, keepdims=True), np.nan)
+            return divide(events, rows, pooled)
+        shape = self.prior[0] + events - estimate.constrained
         if (shape < 0).any():
             column = self.columns[np.argwhere(shape < 0)[0, -2]]
             raise ValueError(
                 f"Column {shown(column)} has no constrained mode: its Gamma posterior's shape is "
                 f'{shape.min() + 1:g}, below 1. Use estimate="map", or a prior shape of 1 or more.'
             )
-        return shape / (self.before[1] + count)
+        return shape / (self.prior[1] + rows)
 
-    def read(self, table: Table) -> Array:
+    def encode(self, table: Table) -> Array:
         x = table.numbers(self.columns)
         bad = (x < 0) | (x > np.floor(x))
         refuse_where(bad, x, self.columns, "a count must be a whole number and not negative")
         return np.minimum(x, 1e150)
 
-    def ignored(self, table: Table) -> tuple[Array, Array]:
-        missing = np.isnan(self.read(table)).sum(axis=1)
-        return missing, np.zeros_like(missing)
-
-    def column_scores(self, data: Array, estimate: str, left_out: Target | None = None) -> Array:
+    def log_predictive(
+        self, data: Array, estimate: Estimate, left_out: Target | None = None
+    ) -> Array:
         present = ~np.isnan(data)[:, :, None]
         x = np.nan_to_num(data)[:, :, None]
-        count, total, _ = self.sums
+        rows, events = self.statistics.rows, self.statistics.events
         unlearned = False
         if left_out is not None:
             own = left_out.by_class()[:, None, :] * present
-            count, total = count - own, total - own * x
-            unlearned = (count < -1e-9) | (total < -1e-9)
-            count, total = count.clip(min=0), total.clip(min=0)
-        if estimate == "bayes":
-            shape, rate = self.before[0] + total, self.before[1] + count
+            rows, events = rows - own, events - own * x
+            unlearned = (rows < -1e-9) | (events < -1e-9)
+            rows, events = rows.clip(min=0), events.clip(min=0)
+        if estimate.averages:
+            shape, rate = self.prior[0] + events, self.prior[1] + rows
             scores = log_rising(shape, x) - shape * np.log1p(1 / rate) - x * np.log1p(rate)
         else:
-            rate = self._rate(count, total, estimate)
+            rate = self._rate(rows, events, estimate)
             scores = xlogy(x, rate) - rate
         scores = np.where(present & ~np.isnan(scores), scores - gammaln(x + 1), 0.0)
         return np.where(unlearned, np.nan, scores)
@@ -166,12 +134,12 @@ class PoissonTerm(ParametricTerm):
     def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
         holds, columns, x = self._distinct(data)
         draws = chosen.shape[1]
-        shape, rate = self.after
+        shape, rate = self.posterior
         gammas = log_gamma_draws(shape, draws, rng)[columns]
         with_row = np.logaddexp(gammas, log_gamma_draws(x, draws, rng)[:, None])
         rate = rate[columns, :, None]
         apart, joined = (
-            draw_sums(
+            table_sums(
                 holds, (x[:, None, None] * logs - np.exp(logs)) * weights[columns, None, None]
             )
             for logs in (gammas - np.log(rate), with_row - np.log1p(rate))
@@ -179,32 +147,38 @@ class PoissonTerm(ParametricTerm):
         return where_chosen(chosen, joined, apart)
 
     def prior_of(self, name: Column) -> Gamma:
-        return self.family.prior or Gamma(*(v[self.columns.index(name), 0] for v in self.before))
+        return self.family.prior or Gamma(*(v[self.columns.index(name), 0] for v in self.prior))
 
-    def posterior(self, name: Column) -> Gamma:
-        return Gamma(*(values[self.columns.index(name)] for values in self.after))
+    def posterior_of(self, name: Column) -> Gamma:
+        return Gamma(*(values[self.columns.index(name)] for values in self.posterior))
 
     def marginals(self, name: Column) -> list[Marginal]:
         from scipy import stats
 
         j = self.columns.index(name)
-        prior, posterior = (stats.gamma(a[j], scale=1 / b[j]) for a, b in (self.before, self.after))
-        count, total, _ = self.sums
-        return [Marginal("rate", prior, posterior, lambda how: self._rate(count, total, how)[j])]
+        prior, posterior = (
+            stats.gamma(a[j], scale=1 / b[j]) for a, b in (self.prior, self.posterior)
+        )
+        rows, events = self.statistics.rows, self.statistics.events
+        return [Marginal("rate", prior, posterior, lambda how: self._rate(rows, events, how)[j])]
 
     def log_evidence(self) -> float:
-        (shape, rate), (new_shape, new_rate) = self.before, self.after
-        logs = log_rising(shape, self.sums[1]) + shape * np.log(rate) - new_shape * np.log(new_rate)
-        return float((logs - self.sums[2]).sum())
+        (shape, rate), (new_shape, new_rate) = self.prior, self.posterior
+        logs = (
+            log_rising(shape, self.statistics.events)
+            + shape * np.log(rate)
+            - new_shape * np.log(new_rate)
+        )
+        return float((logs - self.statistics.log_factorials).sum())
 
     def axes(self) -> dict[str, tuple[str, list[str]]]:
         return {"rate": ("column", list(map(str, self.columns)))}
 
     def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
-        shape, rate = self.before if source == "prior" else self.after
+        shape, rate = self.prior if source == "prior" else self.posterior
         return {"rate": np.exp(np.moveaxis(log_gamma_draws(shape, draws, rng), -1, 0)) / rate}
 
-    def scores_at(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
+    def log_likelihood(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
         rate, x = parameters["rate"], np.nan_to_num(data)
         linear = xp.matmul(x, xp.log(rate + SMALLEST)) - xp.matmul(~np.isnan(data) * 1.0, rate)
         return linear - gammaln(x + 1).sum(axis=1, keepdims=True)
@@ -218,9 +192,9 @@ class PoissonTerm(ParametricTerm):
         import pymc as pm
         import pytensor.tensor as pt
 
-        rate = pm.Gamma(f"{prefix}_rate", *self.before, dims=(f"{prefix}_column", "class"))
-        count, total, factorials = self.sums
+        rate = pm.Gamma(f"{prefix}_rate", *self.prior, dims=(f"{prefix}_column", "class"))
+        rows, events, factorials = self.statistics.values.swapaxes(0, 1)
         pm.Potential(
-            f"{prefix}_likelihood", (total * pt.log(rate) - count * rate - factorials).sum()
+            f"{prefix}_likelihood", (events * pt.log(rate) - rows * rate - factorials).sum()
         )
         return {"rate": rate}

@@ -8,14 +8,16 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.checks import check_positive
-from bayesnb.families.base import Family, Parameters, Smoothing, is_own, take_classes
+from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.gaussian import GaussianTerm
-from bayesnb.families.moments import Moments
-from bayesnb.inputs.table import Columns, Table
-from bayesnb.inputs.target import Target
-from bayesnb.numerics import Array
-from bayesnb.priors import NormalInverseGamma
+from bayesnb.families.interfaces import Parameters
+from bayesnb.priors.distributions import NormalInverseGamma
+from bayesnb.statistics.moments import Moments
+from bayesnb.support.checks import check_positive
+from bayesnb.support.indexing import is_own, take_classes
+from bayesnb.support.numerics import Array
+from bayesnb.tables.table import Columns, Table
+from bayesnb.tables.target import Target
 
 NORMAL_INTERQUARTILE_RANGE = 1.349
 
@@ -52,9 +54,7 @@ class StudentT(Family):
     ) -> "StudentTTerm":
         width = len(columns)
         values, members = np.zeros((0, width)), np.zeros((0, 0))
-        return StudentTTerm(
-            self, columns, Moments.empty(width), values, members, narrows_prior=True
-        )
+        return StudentTTerm(self, columns, Moments.empty(width), values, members)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +68,10 @@ class StudentTTerm(GaussianTerm):
     def conjugate(self) -> bool:
         return False
 
-    def summarise(self, table: Table, target: Target) -> Self:
+    def observe(self, table: Table, target: Target) -> Self:
         members = is_own(target.codes, target.n_classes) * target.row_weights()[:, None]
         values = np.array(table.numbers(self.columns))
-        return replace(super().summarise(table, target), values=values, members=members)
+        return replace(super().observe(table, target), values=values, members=members)
 
     def with_classes(self, positions: Array) -> Self:
         return replace(
@@ -81,7 +81,7 @@ class StudentTTerm(GaussianTerm):
     @cached_property
     def units(self) -> tuple[Array, Array]:
         centre, scale = (unit.copy() for unit in super().units)
-        for j in np.flatnonzero(~self.moments.constant):
+        for j in np.flatnonzero(~self.statistics.constant):
             present = ~np.isnan(self.values[:, j])
             weights = self.members[present].sum(axis=1)
             low, centre[j], high = np.quantile(
@@ -97,7 +97,7 @@ class StudentTTerm(GaussianTerm):
     def axes(self) -> dict[str, tuple[str, list[str]]]:
         return dict.fromkeys(["location", "scale"], ("column", list(map(str, self.columns))))
 
-    def scores_at(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
+    def log_likelihood(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
         centre, unit = self.units
         location, scale = (parameters["location"] - centre) / unit, parameters["scale"] / unit
         total = 0.0

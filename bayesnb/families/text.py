@@ -1,36 +1,28 @@
 """The Text family: a Multinomial whose vocabulary grows with the documents."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, compress, count, repeat
-from threading import RLock
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnb.blocks import blocks
-from bayesnb.checks import shown
-from bayesnb.families.base import Family, Parameters, Smoothing
-from bayesnb.families.limits import check_counts
+from bayesnb.families.base import Cells, Family, Smoothing
+from bayesnb.families.interfaces import Parameters
 from bayesnb.families.multinomial import MultinomialTerm
-from bayesnb.inputs import first_tokens
-from bayesnb.inputs.convert import TOKEN_LISTS
-from bayesnb.inputs.levels import Levels, in_order
-from bayesnb.inputs.table import Column, Columns, Table, is_missing
-from bayesnb.inputs.target import Target
-from bayesnb.inputs.tokens import tokenize
-from bayesnb.numerics import Array
-from bayesnb.priors import Dirichlet, HierarchicalDirichlet
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
+from bayesnb.statistics.word_counts import WordCounts
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import shown
+from bayesnb.support.numerics import Array
+from bayesnb.tables.documents import TOKENIZERS, Documents, read_documents
+from bayesnb.tables.levels import in_order
+from bayesnb.tables.table import Column, Columns, Table
+from bayesnb.tables.target import Target
 
 TYPICAL_LENGTH = 100
-TOKENIZERS = {1: first_tokens.tokenize, 2: tokenize}
-WAITING_TOKENS = 2**22
 GLANCED_TEXTS = 25
-# Rows are worked on in threads, and a user's function may not expect that.
-_ONE_TOKENIZER_AT_A_TIME = RLock()
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,95 +67,37 @@ class Text(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "TextTerm":
-        return TextTerm(self, columns, smoothing, np.zeros((0, 0)), {}, max(TOKENIZERS))
+        return TextTerm(self, columns, WordCounts(np.zeros((0, 0)), {}), smoothing)
 
 
 @dataclass(frozen=True, eq=False)
 class TextTerm(MultinomialTerm):
-    """`vocabulary` maps each word to its row of counts, in order of arrival.
+    """`token_rules` is the version of the default tokenizer that the words were counted with."""
 
-    `token_rules` is the version of the default tokenizer. A file that names none has the first.
-    """
-
-    vocabulary: dict[Any, int]
-    token_rules: int = 1
+    statistics: WordCounts
+    token_rules: int = max(TOKENIZERS)
+    cells = Cells.TEXTS
 
     @property
     def names(self) -> Columns:
         return self.columns
 
-    @property
-    def words_can_go(self) -> bool:
-        return True
-
     def labels(self) -> list[Sequence[Any]]:
-        return [self.cached(self._words)]
+        return [self.statistics.words]
 
-    def _words(self) -> tuple[Any, ...]:
-        return tuple(self.vocabulary)
+    def _read(self, table: Table) -> Documents:
+        tokenizer = self.family.tokenizer
+        tokenizer = TOKENIZERS[self.token_rules] if tokenizer is None else tokenizer
+        counts, words = read_documents(table, self.columns[0], tokenizer)
+        return Documents(counts.sign() if self.family.binary else counts, words)
 
-    @property
-    def sizes(self) -> Array:  # type: ignore[override]
-        return np.array([len(self.vocabulary)])
+    def count(self, table: Table, target: Target) -> WordCounts:
+        parts = blocks(table.n_rows, TYPICAL_LENGTH, 2**22)
+        return WordCounts.of(
+            ((self._read(table.rows(p)), target.rows(p)) for p in parts), self.columns
+        )
 
-    def _users_tokens(self, text: str) -> list[Any]:
-        with _ONE_TOKENIZER_AT_A_TIME:
-            tokens = self.family.tokenizer(text)
-            if isinstance(tokens, str) or not isinstance(tokens, Iterable):
-                raise TypeError(
-                    f"The tokenizer of column {shown(self.columns[0])} returned {shown(tokens)}, "
-                    "not a list of tokens."
-                )
-            return list(tokens)
-
-    def _tokens(self, table: Table) -> list[Any]:
-        default = TOKENIZERS[self.token_rules]
-        split = default if self.family.tokenizer is None else self._users_tokens
-
-        def of_other(cell: Any) -> Any:
-            if isinstance(cell, TOKEN_LISTS):
-                return cell.tolist() if isinstance(cell, np.ndarray) else cell
-            if is_missing(cell):
-                return ()
-            raise TypeError(
-                f"Column {shown(self.columns[0])} holds {shown(cell)}, but Text needs a string "
-                "or a list of tokens."
-            )
-
-        cells = np.asarray(table.cells(self.columns[0]), dtype=object)
-        documents = [split(cell) if isinstance(cell, str) else of_other(cell) for cell in cells]
-        return [dict.fromkeys(tokens) for tokens in documents] if self.family.binary else documents
-
-    def _positions(self, table: Table, find: Callable[..., Iterable[int]]) -> tuple[Array, Array]:
-        """Look up every token. Returns their positions, and where each document starts."""
-        documents = self._tokens(table)
-        starts = np.cumsum([0, *map(len, documents)])
-        return np.fromiter(find(chain.from_iterable(documents)), np.intp, starts[-1]), starts
-
-    def _known_positions(self, table: Table) -> tuple[Array, Array]:
-        return self._positions(table, lambda tokens: map(self.vocabulary.get, tokens, repeat(-1)))
-
-    def summarise(self, table: Table, target: Target) -> Self:
-        growing: dict[Any, int] = defaultdict(count().__next__)
-        n_classes, counts = target.n_classes, np.zeros(0)
-        # Tokens wait to be counted, so that too many words are refused before memory is taken.
-        waiting: list[tuple[Array, Array | None]] = []
-        for rows in blocks(table.n_rows, TYPICAL_LENGTH, 2**19):
-            words, starts = self._positions(
-                table.rows(rows), lambda tokens: map(growing.__getitem__, tokens)
-            )
-            check_counts(self.columns, len(growing), n_classes)
-            part = target.rows(rows).rows(np.repeat(np.arange(len(starts) - 1), np.diff(starts)))
-            waiting.append((words * n_classes + part.codes, part.weights))
-            if rows.stop == table.n_rows or sum(len(c) for c, _ in waiting) > WAITING_TOKENS:
-                counts = _lengthened(counts, len(growing) * n_classes)
-                for cells, weights in waiting:
-                    np.add.at(counts, cells, 1.0 if weights is None else weights)
-                waiting.clear()
-        return replace(self, vocabulary=dict(growing), counts=counts.reshape(-1, n_classes))
-
-    def _united(self, other: Self) -> tuple[Self, list[int]]:
-        """Copy this term with the other's new words last. Also return the rows of all its words."""
+    def plus(self, other: Self) -> Self:
         if self.family.tokenizer is None and self.token_rules != other.token_rules:
             raise ValueError(
                 f"Cannot merge: column {shown(self.columns[0])} was split into words by version "
@@ -171,72 +105,47 @@ class TextTerm(MultinomialTerm):
                 f"{other.token_rules} in the other. Fit the older model again, or give it the "
                 "other's rows with partial_fit."
             )
-        vocabulary = self.vocabulary
-        if new := [word for word in other.vocabulary if word not in vocabulary]:
-            vocabulary = vocabulary | dict(zip(new, count(len(vocabulary))))
-        united = replace(
-            self, vocabulary=vocabulary, counts=_lengthened(self.counts, len(vocabulary))
-        )
-        return united, [vocabulary[word] for word in other.vocabulary]
+        return super().plus(other)
 
-    def plus(self, other: Self) -> Self:
-        united, rows = self._united(other)
-        for part in blocks(len(rows), self.n_classes):
-            united.counts[rows[part]] += other.counts[part]
-        return united
-
-    def minus(self, other: Self) -> Self:
-        united, rows = self._united(other)
-        removed = np.zeros(united.counts.shape)
-        removed[rows] = other.counts
-        left = MultinomialTerm.minus(united, replace(united, counts=removed))
-        counted = left.counts.sum(axis=1) > 0
-        if counted.all():
-            return left
-        vocabulary = dict(zip(compress(left.vocabulary, counted), count()))
-        return replace(left, vocabulary=vocabulary, counts=left.counts[counted])
-
-    def read_width(self, table: Table) -> int:
+    def encoded_width(self, table: Table) -> int:
         return TYPICAL_LENGTH
 
-    def read(self, table: Table) -> sparse.csr_array:
-        words, starts = self._known_positions(table)
-        known = words >= 0
-        starts = np.append(0, known.cumsum())[starts]
-        shape = table.n_rows, len(self.vocabulary)
-        counts = sparse.csr_array((np.ones(starts[-1]), words[known], starts), shape)
-        counts.sum_duplicates()
-        return counts
+    def encode(self, table: Table) -> sparse.csr_array:
+        counts, words = self._read(table)
+        positions = self.statistics.find(words)[counts.indices]
+        known = positions >= 0
+        starts = np.append(0, known.cumsum())[counts.indptr]
+        shape = table.n_rows, len(self.counts)
+        encoded = sparse.csr_array((counts.data[known], positions[known], starts), shape)
+        encoded.sort_indices()
+        return encoded
+
+    def _known_and_unseen(self, table: Table) -> tuple[Array, Array]:
+        known = self.encoded(table).sum(axis=1)
+        return known, self._read(table).counts.sum(axis=1) - known
 
     def ignored(self, table: Table) -> tuple[Array, Array]:
-        words, starts = self._known_positions(table)
-        missing = np.asarray(pd.isna(table.cells(self.columns[0]))).astype(int)
-        return missing, np.diff(np.append(0, (words < 0).cumsum())[starts])
+        missing = np.asarray(pd.isna(table.cells(self.columns[0])))
+        return missing.astype(int), self._known_and_unseen(table)[1].astype(int)
 
     def mostly_unseen(self, table: Table) -> Columns:
         """New words are usual, so a text is unseen only if under a tenth of its words are known."""
-        texts = self._tokens(table.rows(slice(0, None, -(-table.n_rows // GLANCED_TEXTS))))
-        known = self.vocabulary.__contains__
-        unseen = [10 * sum(map(known, tokens)) < len(tokens) for tokens in texts if len(tokens)]
-        return self.columns if 2 * sum(unseen) > len(unseen) else ()
+        step = -(-table.n_rows // GLANCED_TEXTS)
+        known, unseen = self._known_and_unseen(table.rows(slice(0, table.n_rows, step)))
+        return self.columns if 2 * np.sum(unseen > 9 * known) > np.sum(known + unseen > 0) else ()
 
-    def posterior(self, name: Column) -> Dirichlet:
-        words = in_order(self.vocabulary)
-        return Dirichlet(self.tables.posterior[Levels(self._words()).find(words)].T, words)
+    def posterior_of(self, name: Column) -> Dirichlet:
+        words = in_order(self.statistics.words)
+        rows = [self.statistics.vocabulary[word] for word in words]
+        return Dirichlet(self.dirichlet.posterior[rows].T, words)
 
     def axes(self) -> dict[str, tuple[str, list[str]]]:
-        return {"probability": ("level", [f"{self.columns[0]}={word}" for word in self.vocabulary])}
+        return {"probability": ("level", [f"{self.columns[0]}={w}" for w in self.statistics.words])}
 
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
     ) -> dict[Column, Any]:
-        words = self._words()
+        words = self.statistics.words
         documents = self._documents(parameters, classes, rng, learned)
         cells = ([words[position] for position in document] for document in documents)
         return {self.columns[0]: np.fromiter(cells, dtype=object)}
-
-
-def _lengthened(counts: Array, length: int) -> Array:
-    longer = np.zeros((length, *counts.shape[1:]))
-    longer[: len(counts)] = counts
-    return longer

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesnb.kernels import inlined, kernel
-from bayesnb.numerics import Array
+from bayesnb.support.numerics import Array
 
 TILE = 128
 
@@ -71,15 +71,15 @@ def _add_logs(total: Array, power: float, q: Array, size: int) -> None:
 
 
 @kernel
-def curve_sums(
-    values: Array, centre: Array, inverse_scale: Array, curve: Array, heavy_tailed: bool
+def log_density_sums(
+    values: Array, centre: Array, inverse_scale: Array, density: Array, heavy_tailed: bool
 ) -> Array:
-    """Sum `curve` (centre, slope, power, height; columns; classes) over each row's cells.
+    """Sum `density` (centre, slope, power, height; columns; classes) over each row's cells.
 
     Adjacent Student-t terms with one power share a log: Σ log(1 + z) = log Π (1 + z).
     """
     n_rows, width = values.shape
-    n_classes = curve.shape[2]
+    n_classes = density.shape[2]
     result = np.empty((n_rows, n_classes))
     x, q, total = np.empty((width, TILE)), np.empty(TILE), np.empty(TILE)
     adjust = np.empty((n_classes, TILE))
@@ -96,14 +96,19 @@ def curve_sums(
                 if not abs(column[i]) < 1e100:
                     missing = np.isnan(np.float64(values[start + i, j]))
                     for k in range(n_classes):
-                        adjust[k, i] -= curve[3, j, k] if missing else np.nan
+                        adjust[k, i] -= density[3, j, k] if missing else np.nan
         for k in range(n_classes):
             q[:], height = 0.0, 0.0
             for i in range(size):
                 total[i] = adjust[k, i]
             for j in range(width):
-                column, middle, slope, power = x[j], curve[0, j, k], curve[1, j, k], curve[2, j, k]
-                height += curve[3, j, k]
+                column, middle, slope, power = (
+                    x[j],
+                    density[0, j, k],
+                    density[1, j, k],
+                    density[2, j, k],
+                )
+                height += density[3, j, k]
                 if not heavy_tailed:
                     for i in range(size):
                         z = (column[i] - middle) ** 2 * slope
@@ -114,7 +119,7 @@ def curve_sums(
                     z = z if z == z else 0.0
                     # q is the product less 1, which keeps its digits when every z is tiny.
                     q[i] += (z if z > -1 else -1.0) * (1.0 + q[i])
-                if j % 64 == 63 or j == width - 1 or curve[2, j + 1, k] != power:
+                if j % 64 == 63 or j == width - 1 or density[2, j + 1, k] != power:
                     _add_logs(total, power, q, size)
             for i in range(size):
                 result[start + i, k] = total[i] + height
@@ -123,16 +128,16 @@ def curve_sums(
 
 @kernel
 def left_out_sums(
-    values: Array, centre: Array, inverse_scale: Array, curve: Array, own: Array
+    values: Array, centre: Array, inverse_scale: Array, density: Array, own: Array
 ) -> Array:
-    """Sum `Belief.left_out_normal` over each row's cells, in the row's own class alone.
+    """Sum `NormalParameters.left_out_normal` over each row's cells, in the row's own class alone.
 
-    `curve` is (classes, columns, 6): its four arrays, the mean, and the greatest squared distance
+    `density` is (classes, columns, 6): its four arrays, the mean, and the greatest squared distance
     from the mean that is not declined.
     """
     result = np.empty(len(values))
     for i in range(len(values)):
-        total, product, of_class = 0.0, 1.0, curve[own[i]]
+        total, product, of_class = 0.0, 1.0, density[own[i]]
         for j in range(values.shape[1]):
             if np.isnan(np.float64(values[i, j])):
                 continue

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesnb.kernels import kernel
-from bayesnb.numerics import Array
+from bayesnb.support.numerics import Array
 
 Matrix: TypeAlias = tuple[Array, Array, Array]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesnb.kernels import kernel
-from bayesnb.numerics import Array
+from bayesnb.support.numerics import Array
 
 
 @kernel

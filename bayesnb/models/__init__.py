@@ -1,1 +1,1 @@
-"""The closed-form estimators."""
+"""What a fit learns: the classes, and a term for each family's columns."""

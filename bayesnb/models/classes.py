@@ -7,13 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesnb.checks import listed, shown
-from bayesnb.families.base import subtract_counts, take_classes
-from bayesnb.families.dirichlet_tables import DirichletTables, cleared, pseudo_counts
-from bayesnb.inputs.target import as_labels, find_labels, join_labels, read_target
-from bayesnb.labelled import as_series
-from bayesnb.numerics import Array, log, log_gamma_draws
-from bayesnb.priors import Dirichlet
+from bayesnb.priors.dirichlet_tables import DirichletTables, cleared
+from bayesnb.priors.distributions import Dirichlet
+from bayesnb.priors.estimates import BAYES, Estimate
+from bayesnb.statistics.base import subtract_counts
+from bayesnb.support.checks import listed, shown
+from bayesnb.support.indexing import take_classes
+from bayesnb.support.labelled import as_series
+from bayesnb.support.numerics import Array, log, log_gamma_draws
+from bayesnb.tables.target import as_labels, find_labels, join_labels, read_target
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,7 @@ class Classes:
         return replace(self, counts=counts)
 
     @cached_property
-    def tables(self) -> DirichletTables:
+    def dirichlet(self) -> DirichletTables:
         prior = self.prior
         if self.prior_labels is not None:
             positions = find_labels(self.prior_labels, self.labels)
@@ -96,20 +98,20 @@ class Classes:
         prior = np.broadcast_to(prior, len(self))[:, None]
         return DirichletTables(self.counts[:, None], prior, np.array([len(self)]))
 
-    def check(self, estimate: str) -> None:
-        posterior = self.tables.posterior[:, 0]
-        if estimate == "map-constrained" and not self.fixed and posterior.min() < 1:
+    def check(self, estimate: Estimate) -> None:
+        posterior = self.dirichlet.posterior[:, 0]
+        if estimate.constrained and not self.fixed and posterior.min() < 1:
             raise ValueError(
                 f"There is no constrained mode: class {shown(self.labels[posterior.argmin()])} has "
                 f'count plus concentration {posterior.min():g}, below 1. Use estimate="map".'
             )
 
-    def log_prior(self, estimate: str, left_out: Array | None = None) -> Array:
+    def log_prior(self, estimate: Estimate, left_out: Array | None = None) -> Array:
         """Return log P(class): (classes,), or with rows left out (rows, classes)."""
         if self.fixed:
-            return log(self.tables.prior[:, 0])
+            return log(self.dirichlet.prior[:, 0])
         counts = self.counts if left_out is None else cleared(self.counts - np.eye(len(self)))
-        counts = counts + pseudo_counts(self.tables.prior[:, 0], estimate)
+        counts = counts + estimate.pseudo_counts(self.dirichlet.prior[:, 0])
         # With its only row left out, a model with no prior counts has no class to prefer.
         counts = np.where(counts.sum(axis=-1, keepdims=True) == 0, 1.0, counts)
         logs = log(counts / counts.sum(axis=-1, keepdims=True))
@@ -119,21 +121,21 @@ class Classes:
         """Draw log P(class), up to a constant, with one more row in each chosen class."""
         rows, draws = chosen.shape
         if self.fixed:
-            return np.tile(self.log_prior("bayes")[:, None], (rows, 1, draws))
-        apart = log_gamma_draws(self.tables.posterior[:, 0], draws, rng)
+            return np.tile(self.log_prior(BAYES)[:, None], (rows, 1, draws))
+        apart = log_gamma_draws(self.dirichlet.posterior[:, 0], draws, rng)
         joined = log(np.exp(apart) + rng.standard_exponential(draws))
         return np.where(chosen[:, None] == np.arange(len(self))[:, None], joined, apart)
 
     def draw_probabilities(self, draws: int, rng: np.random.Generator, source: str) -> Array:
         if self.fixed:
-            return np.tile(self.tables.prior.T, (draws, 1))
-        shapes = self.tables.posterior if source == "posterior" else self.tables.prior
-        return self.tables.draw_probabilities(shapes, draws, rng)[:, 0].T
+            return np.tile(self.dirichlet.prior.T, (draws, 1))
+        shapes = self.dirichlet.posterior if source == "posterior" else self.dirichlet.prior
+        return self.dirichlet.draw_probabilities(shapes, draws, rng)[:, 0].T
 
     def log_evidence(self) -> float:
         if not self.fixed:
-            return self.tables.log_evidence()
-        return float(self.counts[self.counts > 0] @ self.log_prior("bayes")[self.counts > 0])
+            return self.dirichlet.log_evidence()
+        return float(self.counts[self.counts > 0] @ self.log_prior(BAYES)[self.counts > 0])
 
 
 def _read_probabilities(given: Any) -> tuple[Array, Any]:

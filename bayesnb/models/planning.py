@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.checks import listed, shown, unknown, warn
-from bayesnb.families.base import Family, Smoothing
+from bayesnb.families.base import Family, Smoothing, empty_terms, is_joint
 from bayesnb.families.inference import Dropped, infer_families
 from bayesnb.families.multinomial import Multinomial
-from bayesnb.inputs.table import Column, Columns, Table
-from bayesnb.inputs.target import Target
-from bayesnb.models.lost_evidence import warn_of_huge_integers, warn_of_no_evidence
+from bayesnb.families.text import Text
+from bayesnb.models.input_warnings import warn_of_huge_integers, warn_of_no_evidence
 from bayesnb.models.state import State
+from bayesnb.support.checks import listed, shown, unknown, warn
+from bayesnb.tables.convert import as_table
+from bayesnb.tables.table import Column, Columns, Table
+from bayesnb.tables.target import Target
 
 ON_REQUEST = "features says so"
 
 
-def settle(
+def start_terms(
     state: State,
     table: Table,
     target: Target,
@@ -26,18 +28,16 @@ def settle(
     smoothing: Smoothing,
     for_numbers: Family,
 ) -> State:
-    """Give an empty term to each waiting column that `features` names, or that has a value."""
-    waiting = state.waiting()
-    if not waiting:
+    """Give an empty term to each undecided column that `features` names, or that has a value."""
+    undecided = state.undecided()
+    if not undecided:
         return state
-    groups, dropped = _assign(table, waiting, features, for_numbers)
-    groups = [(family, family._can_start(table, group)) for family, group in groups]
+    groups, dropped = _assign(table, undecided, features, for_numbers)
     all_new = np.full(len(state.classes), -1)
     new = [
-        family._start(table, columns, target, smoothing).with_classes(all_new)
-        for family, group in groups
-        for columns in ([(c,) for c in group] if family._one_term_a_column else [group])
-        if columns
+        term.with_classes(all_new)
+        for family, columns in groups
+        for term in empty_terms(family, table, columns, target, smoothing)
     ]
     warn_of_huge_integers(new, table)
     if not state.terms and target.n_classes > 1:
@@ -47,23 +47,23 @@ def settle(
 
 
 def _assign(
-    table: Table, waiting: Columns, features: Any, for_numbers: Family
+    table: Table, undecided: Columns, features: Any, for_numbers: Family
 ) -> tuple[list[tuple[Family, Columns]], dict[Column, str]]:
     if features is None and table.is_sparse:
         features = Multinomial()
     if isinstance(features, Family):
-        return [(features, waiting)], {}
+        return [(features, undecided)], {}
     choices, groups = _named(features, table.columns)
-    open_columns = set(waiting)
+    open_columns = set(undecided)
     groups = [(family, columns) for family, columns in groups if columns[0] in open_columns]
-    unnamed = [column for column in waiting if column not in choices]
+    unnamed = [column for column in undecided if column not in choices]
     if table.is_sparse:
         choices |= dict.fromkeys(unnamed, Multinomial())
     else:
         choices |= infer_families(table, unnamed, for_numbers)
     dropped = {}
     together: list[tuple[Family, list[Column]]] = []
-    for column in waiting:
+    for column in undecided:
         choice = choices.get(column)
         if isinstance(choice, Dropped):
             dropped[column] = choice.reason
@@ -78,7 +78,7 @@ def _assign(
                 together.append((choice, same := []))
             same.append(column)
     for family, columns in together:
-        groups.append((family, waiting if len(columns) == len(waiting) else tuple(columns)))
+        groups.append((family, undecided if len(columns) == len(undecided) else tuple(columns)))
     return groups, dropped
 
 
@@ -102,7 +102,7 @@ def _named(features: Any, known: Columns) -> tuple[dict[Column, Any], list[tuple
                 f"features maps {listed(columns)} to {shown(choice)}, but needs a family such as "
                 'Gaussian(), or "drop".'
             )
-        elif several and choice._joint:
+        elif several and is_joint(choice):
             groups.append((choice, columns))
             choice = None
         for column in columns:
@@ -112,3 +112,8 @@ def _named(features: Any, known: Columns) -> tuple[dict[Column, Any], list[tuple
                 raise ValueError(f"features names column {shown(column)} twice.")
             choices[column] = choice
     return choices, groups
+
+
+def first_table(X: Any, features: Any) -> Table:
+    """Wrap training input, when only `features` can tell token lists from a table."""
+    return as_table(X, text_only=isinstance(features, Text))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from bayesnb.families.counted import CountedTerm
-from bayesnb.graphs.term import GraphTerm
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
+from bayesnb.networks.term import GraphTerm
 
 
 def prior_strengths(state: State) -> dict[str, set[Any]]:

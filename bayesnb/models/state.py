@@ -5,18 +5,21 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from bayesnb.blocks import blocks
-from bayesnb.checks import check_choice, listed, shown
-from bayesnb.families.base import ESTIMATES, ParametricTerm, Share, Term
-from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.families.limits import MOST_COUNTS, check_counts
-from bayesnb.families.text import TextTerm
-from bayesnb.inputs.schema import Schema
-from bayesnb.inputs.table import Column, Columns, Table
-from bayesnb.inputs.target import Target, find_labels, join_labels
+from bayesnb.families.base import Cells, FamilyTerm, Share, Term, is_joint
+from bayesnb.families.interfaces import HasParameters
 from bayesnb.models.classes import Classes
-from bayesnb.numerics import Array, choose, softmax
+from bayesnb.priors.estimates import BAYES, Estimate
+from bayesnb.statistics.limits import MOST_COUNTS, check_counts
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import listed, shown, unknown
+from bayesnb.support.numerics import Array, choose, softmax
+from bayesnb.tables.convert import TOKEN_LISTS, as_table
+from bayesnb.tables.schema import Schema
+from bayesnb.tables.table import Column, Columns, Table
+from bayesnb.tables.target import Target, find_labels, join_labels
 
 DRAW_CELLS = 2**20
 PRIOR_LINE = "(prior)"
@@ -39,7 +42,7 @@ class State:
         for term in self.with_declared().parts():
             term.check_labels()
 
-    def waiting(self) -> Columns:
+    def undecided(self) -> Columns:
         if not self.terms and not self.schema.dropped:
             return self.schema.columns
         settled = sum(len(term.columns) for term in self.terms) + len(self.schema.dropped)
@@ -48,9 +51,47 @@ class State:
         known = {column for term in self.terms for column in term.columns} | {*self.schema.dropped}
         return tuple(column for column in self.schema.columns if column not in known)
 
-    def parts(self) -> list[ParametricTerm]:
+    def parts(self) -> list[FamilyTerm]:
         """List the terms with any graph taken apart into its columns."""
         return [part for term in self.terms for part in term.parts()]
+
+    def listed_parts(self) -> list[HasParameters]:
+        return [part for part in self.parts() if isinstance(part, HasParameters)]
+
+    def term_of(self, column: Column) -> tuple[HasParameters, Column]:
+        """Find the term that holds a column or group of columns, and its name there."""
+        for term in self.listed_parts():
+            if column in term.names:
+                return term, column
+            if is_joint(term.family) and (column == tuple(term.columns) or column in term.columns):
+                return term, term.names[0]
+        if column in self.schema.columns:
+            raise ValueError(f"Column {shown(column)} is dropped or has had no value.")
+        raise unknown("column", column, self.schema.columns)
+
+    def read(self, X: Any, model: str = "the model") -> Table:
+        """Wrap rows, and match their columns to the training ones."""
+        one_text = len(self.terms) == 1 and self.terms[0].cells is Cells.TEXTS
+        text_only = one_text and len(self.schema.columns) == 1
+        table = as_table(X, text_only=text_only, token_rows=self.schema.token_rows)
+        return self.schema.match(table, model, one_text)
+
+    def read_row(self, row: Any) -> Table:
+        """Read a row given on its own, or as a table of one row."""
+        if isinstance(row, pd.Series):
+            by_name = self.schema.named and any(key in self.schema.columns for key in row.index)
+            row = [row.to_dict() if by_name else row.tolist()]
+        elif pd.api.types.is_scalar(row):
+            row = [row] if isinstance(row, str) else [[row]]
+        elif isinstance(row, list | tuple):
+            nested = row and all(isinstance(cell, (*TOKEN_LISTS, dict)) for cell in row)
+            row = row if nested else [row]
+        elif (isinstance(row, np.ndarray) or sparse.issparse(row)) and row.ndim == 1:
+            row = row.reshape(1, -1)
+        table = self.read(row)
+        if table.n_rows != 1:
+            raise ValueError(f"row must be one row; got {table.n_rows:,}.")
+        return table
 
     def families(self) -> dict[Column, Any]:
         """Map each column to its family, "drop", or None while it has had no value."""
@@ -62,14 +103,14 @@ class State:
         """Spell out the `features` argument that gives other rows these same families."""
         features: dict[Any, Any] = dict.fromkeys(self.schema.dropped, "drop")
         for term in self.parts():
-            keys = [tuple(term.columns)] if term.family._joint else term.columns
+            keys = [tuple(term.columns)] if is_joint(term.family) else term.columns
             features |= dict.fromkeys(keys, term.family)
         return features
 
-    def summarise(self, table: Table, target: Target) -> Self:
+    def observe(self, table: Table, target: Target) -> Self:
         """Return a state like this one, with the statistics of these rows alone."""
         classes = replace(self.classes, labels=target.labels, counts=target.totals())
-        terms = tuple(term.summarise(table, target) for term in self.terms)
+        terms = tuple(term.observe(table, target) for term in self.terms)
         return replace(self, classes=classes, terms=terms)
 
     def on(self, labels: Array) -> Self:
@@ -96,7 +137,7 @@ class State:
         return type(self)(schema, classes, _add_terms(mine.terms, theirs.terms))
 
     def minus(self, other: Self) -> Self:
-        """Subtract a state that `summarise` made from this one."""
+        """Subtract a state that `observe` made from this one."""
         classes = self.classes.minus(other.classes)
         if not classes.counts.any():
             raise ValueError("Cannot forget these rows: the model would have no rows left.")
@@ -107,7 +148,7 @@ class State:
     def check_mergeable(self, other: Self) -> None:
         labels = join_labels(self.classes.labels, other.classes.labels)
         a, b = (state.classes.on(labels)[0] for state in (self, other))
-        if a.fixed != b.fixed or not np.allclose(a.tables.prior, b.tables.prior, 1e-12, 0):
+        if a.fixed != b.fixed or not np.allclose(a.dirichlet.prior, b.dirichlet.prior, 1e-12, 0):
             raise ValueError("Cannot merge: the models differ in class_prior.")
         mine, theirs = self.families(), other.families()
         if odd := mine.keys() ^ theirs.keys():
@@ -120,19 +161,19 @@ class State:
                 )
 
     @cached_property
-    def _log_priors(self) -> dict[str, Array]:
+    def _log_priors(self) -> dict[Estimate, Array]:
         return {}
 
-    def log_prior(self, estimate: str) -> Array:
+    def log_prior(self, estimate: Estimate) -> Array:
         """Return log P(class), having checked once that the estimate exists."""
-        if check_choice("estimate", estimate, ESTIMATES) not in self._log_priors:
+        if estimate not in self._log_priors:
             self.classes.check(estimate)
             for term in self.terms:
                 term.check(estimate)
             self._log_priors[estimate] = self.classes.log_prior(estimate)
         return self._log_priors[estimate]
 
-    def joint(self, table: Table, estimate: str, left_out: Target | None = None) -> Array:
+    def joint(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
         """Return log p(row, class): the one quantity that every prediction derives from."""
         prior = self.log_prior(estimate)
         if left_out is not None:
@@ -154,7 +195,7 @@ class State:
         counts = np.zeros((2, table.n_rows), dtype=int)
         for term in self.terms:
             counts += term.ignored(table)
-        for column in self.waiting():
+        for column in self.undecided():
             counts[(table.labels(column)[0] >= 0).astype(int), np.arange(table.n_rows)] += 1
         return counts
 
@@ -170,7 +211,7 @@ class State:
         return total
 
     def shares(
-        self, row: Table, estimate: str, chosen: Array, rng: np.random.Generator
+        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
     ) -> list[Share]:
         """Split one row's `joint` into the class prior's part, then each column's and word's."""
         prior = Share(PRIOR_LINE, None, self.log_prior(estimate), self.classes.draw(chosen, rng)[0])
@@ -179,7 +220,7 @@ class State:
 
     def draw_proba(self, table: Table, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return draws of P(class | row, θ), and their exact mean."""
-        predictive = softmax(self.joint(table, "bayes"))
+        predictive = softmax(self.joint(table, BAYES))
         chosen = self.choose_classes(predictive, draws, rng)
         return softmax(self.draw_joint(table, chosen, rng)), predictive
 
@@ -188,7 +229,7 @@ def draw_term(
     term: Term, table: Table, chosen: Array, rng: np.random.Generator, weights: Array | None = None
 ) -> Array:
     """Call `term.draw` on as many draws at a time as keeps its parameters small."""
-    data, weights = term.read(table), np.ones(len(term.names)) if weights is None else weights
+    data, weights = term.encoded(table), np.ones(len(term.names)) if weights is None else weights
     size = (term.draw_size(data) + table.n_rows) * term.n_classes
     result = np.empty((table.n_rows, term.n_classes, chosen.shape[1]))
     for part in blocks(chosen.shape[1], size, DRAW_CELLS):
@@ -196,17 +237,17 @@ def draw_term(
     return result
 
 
-def _check_size(parts: list[ParametricTerm], n_classes: int) -> None:
+def _check_size(parts: list[Any], n_classes: int) -> None:
     """Refuse terms that would hold too many counts once they are added up."""
-    for kind in (TextTerm, CategoricalTerm):
-        terms: list[Any] = [term for term in parts if isinstance(term, kind)]
+    for kind in (Cells.TEXTS, Cells.LABELS):
+        terms = [term for term in parts if term.cells is kind]
         if sum(len(term.counts) for term in terms) * n_classes <= MOST_COUNTS:
             continue
         levels: dict[Column, set[Any]] = {}
         for term in terms:
             for column, labels in zip(term.columns, term.labels(), strict=True):
                 levels.setdefault(column, set()).update(labels)
-        for columns in [[column] for column in levels] if kind is TextTerm else [list(levels)]:
+        for columns in [[column] for column in levels] if kind is Cells.TEXTS else [list(levels)]:
             check_counts(columns, sum(len(levels[column]) for column in columns), n_classes)
 
 

@@ -7,13 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesnb import comparison
-from bayesnb.checks import check_choice, check_whole, shown
+from bayesnb.estimators import comparison
+from bayesnb.estimators.access import read_rows, state_of
 from bayesnb.families.counted import CountedTerm
-from bayesnb.inputs.table import Column, Table
-from bayesnb.inputs.target import find_labels, read_target
-from bayesnb.models.factors import written
-from bayesnb.numerics import Array, divide
 from bayesnb.plots.canvas import (
     GREY,
     INK,
@@ -26,6 +22,11 @@ from bayesnb.plots.canvas import (
     swatch,
 )
 from bayesnb.plots.lettering import brief
+from bayesnb.results.factors import written
+from bayesnb.support.checks import check_choice, check_whole, shown
+from bayesnb.support.numerics import Array, divide
+from bayesnb.tables.table import Column, Table
+from bayesnb.tables.target import find_labels, read_target
 
 MOST_LEVELS = 15
 # Estimates often coincide, so each has its own dashes, and a smaller marker than the one beneath.
@@ -164,12 +165,12 @@ def predictive_check(
     <Axes: ...>
     """
     require(model, "simulate", "predictive_check", "a model that can simulate, such as NaiveBayes")
-    term, name = model._term_of(column)
-    observed, rng = model._table(X), np.random.default_rng(random_state)
+    term, name = state_of(model).term_of(column)
+    observed, rng = read_rows(model, X), np.random.default_rng(random_state)
     if not isinstance(term, CountedTerm) and np.isnan(observed.numbers([name])).all():
         raise ValueError(f"Column {shown(column)} has no value in X.")
     simulated = [
-        model._table(model.simulate(observed.n_rows, source, rng)[0])
+        read_rows(model, model.simulate(observed.n_rows, source, rng)[0])
         for _ in range(check_whole("draws", draws))
     ]
     title = f"{source.capitalize()} predictive check: {brief(name)}"
@@ -206,8 +207,8 @@ def _check_levels(
 ) -> Axes:
     j = term.names.index(name)
     tables = (observed, *simulated)
-    counts = np.array([term.as_counts(term.read(table)).sum(axis=0) for table in tables])
-    counts = counts[:, term.tables.cells_of(j)]
+    counts = np.array([term.as_counts(term.encoded(table)).sum(axis=0) for table in tables])
+    counts = counts[:, term.dirichlet.cells_of(j)]
     commonest = np.argsort(-counts[0], kind="stable")[:MOST_LEVELS]
     real, *fake = divide(counts, counts.sum(axis=1, keepdims=True))[:, commonest]
     ax = axes_for_lines(ax, [written(term.labels()[j][level]) for level in commonest])

@@ -9,7 +9,7 @@ from unicodedata import east_asian_width
 from matplotlib import font_manager
 from matplotlib.text import Text
 
-from bayesnb.checks import shown, warn
+from bayesnb.support.checks import shown, warn
 
 LONGEST_LABEL = 40
 LETTER_INCHES = 0.085

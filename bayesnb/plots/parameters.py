@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesnb.checks import shown, unknown
-from bayesnb.explanation import class_position
-from bayesnb.families.base import Marginal, ParametricTerm
-from bayesnb.inputs.table import Column
-from bayesnb.numerics import Array
+from bayesnb.estimators.access import state_of
+from bayesnb.families.interfaces import HasParameters, Marginal
 from bayesnb.plots.canvas import GREY, INK, axes, colour, finish, require, swatch
 from bayesnb.plots.lettering import brief
+from bayesnb.priors.estimates import ESTIMATES
+from bayesnb.results.explanation import class_position
+from bayesnb.support.checks import shown, unknown
+from bayesnb.support.numerics import Array
+from bayesnb.tables.table import Column
 
 POINTS = 400
 MARKS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -51,13 +53,13 @@ def prior_posterior(
     'P(S)'
     """
     require(model, "posterior", "prior_posterior", "a model with a closed-form posterior")
-    term, name = model._term_of(column)
+    term, name = state_of(model).term_of(column)
     marginal = _marginal(term, name, parameter)
     labels = model.classes_
     chosen = [class_position(labels, c) for c in (labels if classes is None else classes)]
     if not chosen:
         raise ValueError("classes must name at least one class.")
-    points = {how: marginal.estimate(how) for how in MARKS if _exists(term, how)}
+    points = {how: marginal.estimate(ESTIMATES[how]) for how in MARKS if _exists(term, how)}
     grid = _grid(marginal, chosen, list(points.values()))
     if len(grid) < 2:
         raise ValueError(f"Column {shown(name)} has only one level, so there is no density.")
@@ -83,7 +85,7 @@ def prior_posterior(
     return finish(ax, brief(name), brief(marginal.name), "density", legend)
 
 
-def _marginal(term: ParametricTerm, name: Column, parameter: Any) -> Marginal:
+def _marginal(term: HasParameters, name: Column, parameter: Any) -> Marginal:
     marginals = {marginal.name: marginal for marginal in term.marginals(name)}
     if not marginals:
         raise ValueError(f"Column {shown(name)} has had no value.")
@@ -95,9 +97,9 @@ def _marginal(term: ParametricTerm, name: Column, parameter: Any) -> Marginal:
     raise unknown("parameter", parameter, list(marginals))
 
 
-def _exists(term: ParametricTerm, estimate: str) -> bool:
+def _exists(term: HasParameters, estimate: str) -> bool:
     try:
-        term.check(estimate)
+        term.check(ESTIMATES[estimate])
     except ValueError:
         return False
     return True

@@ -8,16 +8,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgb
 
-from bayesnb.blocks import blocks
-from bayesnb.checks import check_whole, listed, shown, unknown
+from bayesnb.estimators.access import read_rows, state_of
+from bayesnb.estimators.blockwise import rows_drawn_together
 from bayesnb.families.binned import Binned
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.student_t import StudentT
-from bayesnb.inputs.table import Column, Table
-from bayesnb.models.classifier import labelled_rows
-from bayesnb.numerics import Array
 from bayesnb.plots.canvas import INK, axes, colour, finish, look, swatch
 from bayesnb.plots.lettering import brief
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import check_whole, listed, shown, unknown
+from bayesnb.support.numerics import Array
+from bayesnb.tables.table import Column, Table
+from bayesnb.tables.target import labelled_rows
 
 TINT = 0.22
 SHADE = LinearSegmentedColormap.from_list("doubt", [(0, 0, 0, 0), (0, 0, 0, 0.6)])
@@ -61,7 +63,7 @@ def decision_regions(
     """
     check_whole("resolution", resolution, least=2)
     check_whole("draws", draws)
-    table, known, classes = model._table(X), model._state.schema.columns, model.classes_
+    table, known, classes = read_rows(model, X), state_of(model).schema.columns, model.classes_
     pair = _pair(columns, model.families_)
     values = table.numbers(pair)
     across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
@@ -69,7 +71,7 @@ def decision_regions(
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
     # With one seed the strips share most of their Monte Carlo error, which hides the seams.
     seed = np.random.default_rng(random_state).integers(2**63)
-    strips = blocks(len(grid), cells=model._rows_drawn_together(len(known), draws))
+    strips = blocks(len(grid), cells=rows_drawn_together(len(known), len(classes), draws))
     results = [model.predict_uncertainty(grid[s], draws=draws, random_state=seed) for s in strips]
     proba = np.vstack([result.proba for result in results]).reshape(resolution, resolution, -1)
     doubt = np.hstack([result.epistemic for result in results]).reshape(resolution, resolution)

@@ -8,12 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from bayesnb.checks import check_whole
-from bayesnb.explanation import class_position
-from bayesnb.models.factors import written
+from bayesnb.estimators.access import read_rows, state_of
 from bayesnb.models.state import PRIOR_LINE
 from bayesnb.plots.canvas import FAINT, GREY, INK, axes_for_lines, colour, finish, look, swatch
 from bayesnb.plots.lettering import brief
+from bayesnb.results.explanation import class_position
+from bayesnb.results.factors import written
+from bayesnb.support.checks import check_whole
 
 MOST_ROWS = 100
 
@@ -50,7 +51,7 @@ def intervals(
     >>> bnb.plots.intervals(bnb.NaiveBayes().fit(X, y), X[:5], "Gentoo").get_xlabel()
     'P(Gentoo)'
     """
-    table, classes = model._table(X), model.classes_
+    table, classes = read_rows(model, X), model.classes_
     if table.n_rows > MOST_ROWS:
         raise ValueError(f"X has {table.n_rows:,} rows, but at most {MOST_ROWS} can be drawn.")
     if labels is None and table.documents:
@@ -116,7 +117,7 @@ def explanation(
     """
     check_whole("top", top)
     lines = model.explain(
-        model._one_row(row),
+        state_of(model).read_row(row),
         target,
         against,
         ci_prob=ci_prob,

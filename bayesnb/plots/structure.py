@@ -9,9 +9,10 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path
 from matplotlib.text import Text
 
-from bayesnb.inputs.table import Column
+from bayesnb.estimators.access import state_of
 from bayesnb.plots.canvas import GREY, axes, colour, finish
 from bayesnb.plots.lettering import brief, widest
+from bayesnb.tables.table import Column
 
 MOST_NODES = 60
 NODE: dict[str, Any] = {"va": "center", "fontsize": 10}
@@ -35,7 +36,7 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
     ['class', 'has_job', 'has_house', 'education']
     """
     edges = _edges(model)
-    names = [name for term in model._state.terms for name in term.names]
+    names = [name for term in state_of(model).terms for name in term.names]
     if len(names) > MOST_NODES:
         raise ValueError(
             f"The model has {len(names):,} columns, but at most {MOST_NODES} can be drawn."
@@ -60,7 +61,7 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _edges(model: Any) -> Sequence[tuple[Column, Column]]:
-    model._state  # noqa: B018  An unfitted model says so here.
+    state_of(model)  # An unfitted model says so here.
     if hasattr(model, "edges_"):
         return model.edges_
     if hasattr(model, "to_pymc"):

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import bayesnb as bnb
-from bayesnb.archive.container import FORMAT_VERSION
+from bayesnb.storage.container import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
 

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bayesnb.checks import listed, shown
 from bayesnb.cli.console import note
 from bayesnb.cli.reading import numbers
 from bayesnb.cli.reading.survey import Survey
@@ -20,7 +19,8 @@ from bayesnb.families.inference import (
     infer_families,
     warn_of_rounding,
 )
-from bayesnb.inputs.convert import as_table
+from bayesnb.support.checks import listed, shown
+from bayesnb.tables.convert import as_table
 
 
 def family_option(survey: Survey, position: int, family: str = "categorical") -> str:

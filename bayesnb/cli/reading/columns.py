@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.checks import shown
 from bayesnb.cli.limits import MOST_LEVELS
 from bayesnb.cli.reading import numbers
 from bayesnb.cli.reading.names import tidy
 from bayesnb.cli.reading.survey import Survey
-from bayesnb.inputs.spelling import BOOLEANS
-from bayesnb.numerics import Array
+from bayesnb.support.checks import shown
+from bayesnb.support.numerics import Array
+from bayesnb.tables.spelling import BOOLEANS
 
 Reader: TypeAlias = Callable[[Any], Array]
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bayesnb.checks import shown
 from bayesnb.cli.console import counted, note, progress
 from bayesnb.cli.limits import MOST_CELL_CHARACTERS, MOST_COLUMNS
 from bayesnb.cli.reading.names import Names, find_header, tidy
 from bayesnb.cli.reading.rows import TextRows, WorkbookRows, first_rows
-from bayesnb.numerics import Array
+from bayesnb.support.checks import shown
+from bayesnb.support.numerics import Array
 
 BATCH_CHARACTERS = 2**22
 REMEMBERED_BYTES = 2**26

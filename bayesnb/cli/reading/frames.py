@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.checks import shown
 from bayesnb.cli.limits import MOST_CLASSES
 from bayesnb.cli.reading.choosing import family_option, note_odd_levels
 from bayesnb.cli.reading.columns import LabelReader, Reader, number_reader, read_texts
@@ -15,7 +14,8 @@ from bayesnb.cli.reading.survey import Survey
 from bayesnb.families.bernoulli import Bernoulli
 from bayesnb.families.categorical import Categorical
 from bayesnb.families.text import Text
-from bayesnb.numerics import Array
+from bayesnb.support.checks import shown
+from bayesnb.support.numerics import Array
 
 
 class Frames:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bayesnb.checks import listed, shown, unknown
-from bayesnb.inputs.table import is_number
+from bayesnb.support.checks import listed, shown, unknown
+from bayesnb.tables.table import is_number
 
 MOST_TITLE_ROWS = 50
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.inputs.spelling import CODE, GAP, LONGEST_NUMBER, NUMBER
+from bayesnb.tables.spelling import CODE, GAP, LONGEST_NUMBER, NUMBER
 
 _WITH_UNIT = r"^[(<>~$€£¥￥]? ?-?\d+([., ]\d{3})*([.,]\d+)? ?([%)€℃-]|°?\pL{1,3})?$"
 

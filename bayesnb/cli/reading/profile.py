@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from bayesnb.cli.limits import MOST_CLASSES
 from bayesnb.cli.reading import numbers
-from bayesnb.numerics import Array
+from bayesnb.support.numerics import Array
 
 SAMPLED_CHARACTERS = 200
 

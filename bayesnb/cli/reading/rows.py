@@ -15,7 +15,6 @@ from typing import Any, TypeAlias
 
 from charset_normalizer import from_bytes
 
-from bayesnb.checks import listed, shown, unknown
 from bayesnb.cli.console import note
 from bayesnb.cli.limits import (
     MOST_CELL_CHARACTERS,
@@ -24,6 +23,7 @@ from bayesnb.cli.limits import (
     MOST_WORKBOOK_BYTES,
 )
 from bayesnb.cli.reading.names import find_header
+from bayesnb.support.checks import listed, shown, unknown
 
 # Each row comes with the number that an editor or a spreadsheet shows beside it.
 Rows: TypeAlias = Generator[tuple[int, list[str]], None, None]

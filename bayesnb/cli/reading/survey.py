@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnb.checks import shown
 from bayesnb.cli.console import counted, note
 from bayesnb.cli.limits import MOST_CLASSES
 from bayesnb.cli.reading.files import Batch, DataFile
 from bayesnb.cli.reading.profile import Profile, Tally
 from bayesnb.families.inference import SAMPLE
-from bayesnb.inputs.spelling import BOOLEANS
+from bayesnb.support.checks import shown
+from bayesnb.tables.spelling import BOOLEANS
 
 SAMPLED_CELLS = 400_000
 TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计"}

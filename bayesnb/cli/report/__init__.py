@@ -13,7 +13,7 @@ from bayesnb.cli.console import printable, progress
 from bayesnb.cli.contest import CI_PROB, SEED, Entry, Examples
 from bayesnb.cli.report import charts
 from bayesnb.cli.training import Plan
-from bayesnb.comparison import compare_estimates
+from bayesnb.estimators.comparison import compare_estimates
 
 CURVE_POINTS = 6
 SHOWN_COLUMNS = 8

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.cli.contest import Entry
-from bayesnb.comparison import reliability
+from bayesnb.estimators.comparison import reliability
 
 CURVE_WIDTH, CURVE_HEIGHT = 340, 190
 SQUARE = 140

@@ -1,0 +1,1 @@
+"""The members of `AutoBayes` that look at all the columns at once."""

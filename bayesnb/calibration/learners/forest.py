@@ -1,0 +1,185 @@
+"""Random partitions of the rows, with a Dirichlet posterior on the classes in every cell.
+
+A row's leave-one-out score comes only from trees whose splits never saw it, with its own count
+taken from the leaf, so nothing of its label leaks in.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+from bayesnb.support.blocks import blocks
+from bayesnb.support.indexing import is_own
+from bayesnb.support.numerics import Array, divide, log_gamma_draws
+from bayesnb.tables.target import Target
+
+TREES = 96
+SEEN_SHARE = 0.6
+MOST_SEEN_ROWS = 8000
+MOST_DEPTH = 30
+MOST_CANDIDATES = 10
+CANDIDATE_SHARE = 0.5
+LEAF_PRIOR_ROWS = 0.1
+# Added to every probability: a forest that agrees with itself can still be wrong.
+FLOOR = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Nodes of all trees, the roots first.
+
+    A row goes to node `child` + 1 if `low` < its value in `column` <= `high`, else to `child`.
+    A leaf is its own child.
+    """
+
+    n_trees: int
+    column: Array
+    low: Array
+    high: Array
+    child: Array
+    counts: sparse.csr_array
+
+    @classmethod
+    def fit(
+        cls, x: Array, ordered: Array, target: Target, rng: np.random.Generator
+    ) -> tuple[Self, Array]:
+        """Return the forest, and the training rows' leave-one-out log probabilities."""
+        truth, n_classes, weights = target.codes, target.n_classes, target.row_weights()[:, None]
+        trees = TREES * int(np.clip(500 // len(x), 1, 3))
+        share = min(SEEN_SHARE, MOST_SEEN_ROWS / len(x)) * weights.clip(max=1)
+        seen = rng.permuted(np.arange(trees) < (share * trees).clip(min=1), axis=1)
+        forest = cls(trees, *_grow(x, ordered, truth, n_classes, seen, rng), np.zeros(0))
+        leaves = forest.leaves(x)
+        cells = leaves.ravel(), truth.repeat(trees)
+        counts = sparse.csr_array((weights.repeat(trees), cells), (len(forest.child), n_classes))
+        forest = replace(forest, counts=counts)
+        return forest, np.log(forest._average(leaves, ~seen, is_own(truth, n_classes) * weights))
+
+    def leaves(self, x: Array) -> Array:
+        """Return each row's leaf in each tree: (rows, trees)."""
+        result = np.empty((len(x), self.n_trees), dtype=np.intp)
+        for rows in blocks(len(x), self.n_trees):
+            values, nodes = x[rows].ravel(), result[rows].reshape(-1)
+            moving = np.arange(len(nodes))
+            starts, here = moving // self.n_trees * x.shape[1], moving % self.n_trees
+            while len(moving):
+                for _ in range(3):
+                    value = values[starts + self.column[here]]
+                    here = self.child[here] + (
+                        (self.low[here] < value) & (value <= self.high[here])
+                    )
+                nodes[moving] = here
+                inner = np.flatnonzero(self.child[here] != here)
+                moving, starts, here = moving[inner], starts[inner], here[inner]
+        return result
+
+    def _average(self, leaves: Array, voting: Array, own: Array) -> Array:
+        """Average the leaves' posterior means over the voting trees, less each row's own count."""
+        n_rows, n_classes = own.shape
+        sizes = self.counts.sum(axis=1)[leaves] - own.sum(axis=1, keepdims=True)
+        weights = divide(voting, (sizes + LEAF_PRIOR_ROWS) * voting.sum(axis=1, keepdims=True))
+        starts = np.arange(n_rows + 1) * self.n_trees
+        votes = sparse.csr_array(
+            (weights.ravel(), leaves.ravel(), starts), (n_rows, len(self.child))
+        )
+        total = weights.sum(axis=1, keepdims=True)
+        proba = (sparse.csr_array(votes @ self.counts).toarray() - own * total).clip(
+            min=0
+        ) + total * LEAF_PRIOR_ROWS / n_classes
+        return proba + FLOOR / n_classes
+
+    def scores(self, x: Array) -> Array:
+        nobody = np.zeros((len(x), self.counts.shape[1]))
+        return np.log(self._average(self.leaves(x), np.ones((len(x), self.n_trees)), nobody))
+
+    def draw(self, x: Array, draws: int, rng: np.random.Generator) -> Array:
+        """Draw log probabilities from one Dirichlet, as strong as the row's leaves are large."""
+        rows = self.counts.sum(axis=1)[self.leaves(x)].mean(axis=1, keepdims=True)
+        return log_gamma_draws(rows * np.exp(self.scores(x)) + 1, draws, rng)
+
+
+def _grow(
+    x: Array, ordered: Array, truth: Array, n_classes: int, seen: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Array, Array]:
+    """Split every node of every tree, a level at a time. An entry is one row in one tree."""
+    row, node = np.nonzero(seen)
+    identity = x @ rng.random(x.shape[1])
+    levels: list[tuple[Array, ...]] = []
+    first, width = 0, seen.shape[1]
+    while width:
+        # Two rows of different classes propose the splits, so that every split separates something.
+        order = rng.permutation(len(row))
+        row, node = row[order], node[order]
+        one, other = np.full((2, width), -1)
+        one[node] = row
+        rival = one[node]
+        differs = (truth[row] != truth[rival]) & (identity[row] != identity[rival])
+        other[node[differs]] = row[differs]
+        splits = (other >= 0) & (len(levels) < MOST_DEPTH)
+        number = np.cumsum(splits) - 1
+        row, node = row[splits[node]], number[node[splits[node]]]
+        column, low, high = np.zeros(width, np.intp), *np.zeros((2, width), np.float32)
+        if splits.any():
+            proposals = _propose(x[one[splits]], x[other[splits]], ordered, rng)
+            best, goes_right = _best_splits(x, row, node, truth[row], n_classes, *proposals)
+            column[splits], low[splits], high[splits] = (
+                p[best, np.arange(len(best))] for p in proposals
+            )
+            node = 2 * node + goes_right
+        child = np.where(splits, first + width + 2 * number, first + np.arange(width))
+        levels.append((column, low, high, child))
+        first, width = first + width, 2 * int(splits.sum())
+    column, low, high, child = map(np.concatenate, zip(*levels, strict=True))
+    return column, low, high, child
+
+
+def _propose(
+    one: Array, other: Array, ordered: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Draw (column, low, high), each (candidates, nodes), that tell `one` from `other`."""
+    n_nodes, width = one.shape
+    count = int(np.clip(CANDIDATE_SHARE * width, 2, MOST_CANDIDATES))
+    differs, each = one != other, np.arange(n_nodes)
+    options = differs.sum(axis=1)
+    places = (rng.random((count, n_nodes)) * options).astype(np.intp) + options.cumsum() - options
+    column = np.nonzero(differs)[1][places]
+    a, b = one[each, column], other[each, column]
+    smaller, larger = np.minimum(a, b), np.maximum(a, b)
+    chance = rng.random(column.shape, np.float32)
+    cut = np.minimum(smaller + chance * (larger - smaller), np.nextafter(larger, smaller))
+    level = np.where(chance < 0.5, a, b)
+    return (
+        column,
+        np.where(ordered[column], cut, level - 0.5),
+        np.where(ordered[column], np.inf, level),
+    )
+
+
+def _best_splits(
+    x: Array,
+    row: Array,
+    node: Array,
+    truth: Array,
+    n_classes: int,
+    column: Array,
+    low: Array,
+    high: Array,
+) -> tuple[Array, Array]:
+    """Choose each node's candidate with the least entropy, and say which entries go right."""
+    count, n_nodes = column.shape
+    n_log_n = xlogy(*[np.arange(np.bincount(node).max() + 1)] * 2)
+    values, starts, cell = x.ravel(), row * x.shape[1], (truth * n_nodes + node) * 2
+    right, entropy = np.empty((count, len(row)), bool), np.empty((count, n_nodes))
+    for c in range(count):
+        value = values[starts + column[c][node]]
+        right[c] = (low[c][node] < value) & (value <= high[c][node])
+        counts = np.bincount(cell + right[c], minlength=n_classes * n_nodes * 2).reshape(
+            n_classes, -1
+        )
+        sides = n_log_n[counts.sum(axis=0)] - n_log_n[counts].sum(axis=0)
+        entropy[c] = sides[::2] + sides[1::2]
+    best = entropy.argmin(axis=0)
+    return best, right[best[node], np.arange(len(row))]

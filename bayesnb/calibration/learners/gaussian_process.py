@@ -1,0 +1,69 @@
+"""Gaussian process regression on the class indicators: conjugate, so leave-one-out is exact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesnb.support.blocks import blocks
+from bayesnb.support.indexing import is_own
+from bayesnb.support.numerics import Array, divide
+from bayesnb.tables.target import Target
+
+MOST_ROWS = 1500
+NOISE = 0.1
+# The squared inverse length scale, in units of the rows' total variance.
+SHARPNESS = 2.1
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess:
+    """A Matérn 3/2 kernel. `coefficients` (points, classes) fit the indicators less `mean`."""
+
+    points: Array
+    sharpness: float
+    mean: Array
+    coefficients: Array
+    noise: Array | float = NOISE
+
+    @classmethod
+    def fit(cls, points: Array, target: Target) -> tuple[Self, Array]:
+        """Return the process, and the points' leave-one-out scores."""
+        targets, weights = is_own(target.codes, target.n_classes) * 1.0, target.row_weights()
+        mean, noise = weights @ targets / weights.sum(), NOISE / weights
+        sharpness = float(divide(SHARPNESS, points.var(axis=0).sum()))
+        root = cls(points, sharpness, mean, np.zeros(0), noise).inverse_root
+        coefficients = root.T @ (root @ (targets - mean))
+        left_out = targets - coefficients / np.einsum("ij,ij->j", root, root)[:, None]
+        return cls(points, sharpness, mean, coefficients, noise), left_out
+
+    def _kernel(self, x: Array) -> Array:
+        distance = x @ (-2 * self.sharpness * self.points.T)
+        distance += self.sharpness * (x**2).sum(axis=1)[:, None]
+        distance += self.sharpness * (self.points**2).sum(axis=1)
+        np.sqrt(np.abs(distance, out=distance), out=distance)
+        kernel = np.exp(-distance)
+        distance += 1
+        kernel *= distance
+        return kernel
+
+    @cached_property
+    def inverse_root(self) -> Array:
+        covariance = self._kernel(self.points)
+        covariance.flat[:: len(covariance) + 1] += self.noise
+        root, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+        return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+
+    def scores(self, x: Array) -> Array:
+        parts = blocks(len(x), len(self.points), 2**20)
+        return np.vstack([self._kernel(x[rows]) @ self.coefficients for rows in parts]) + self.mean
+
+    def draw(self, x: Array, draws: int, rng: np.random.Generator) -> Array:
+        """Draw the latent function's error, whose scale is estimated from the fit."""
+        unexplained = 1 - ((self._kernel(x) @ self.inverse_root.T) ** 2).sum(axis=1)
+        fitted = self.scores(self.points) - self.mean + (self.noise * self.coefficients.T).T
+        signal = (fitted * self.coefficients).mean(axis=0)
+        spread = np.sqrt(np.outer(unexplained, signal).clip(min=0))
+        return spread[..., None] * rng.standard_normal((len(signal), draws))

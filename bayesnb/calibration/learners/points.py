@@ -1,0 +1,95 @@
+"""Rows as points, for the members that look at all the columns at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesnb.calibration.learners.forest import Forest
+from bayesnb.calibration.learners.gaussian_process import GaussianProcess
+from bayesnb.calibration.weights import SourceScores
+from bayesnb.families.base import Term
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.support.blocks import blocks
+from bayesnb.support.indexing import one_hot
+from bayesnb.support.numerics import Array
+from bayesnb.tables.table import Table
+
+FARTHEST_DEVIATIONS = 5.0
+# Below anything that arcsinh makes of a standardised value in training.
+MISSING_NUMBER = -20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Reads numeric terms, standardised about their medians, and then categorical terms' codes."""
+
+    numeric: tuple[Term, ...]
+    categorical: tuple[CategoricalTerm, ...]
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def fit(
+        cls, numeric: tuple[Term, ...], categorical: tuple[CategoricalTerm, ...], table: Table
+    ) -> Self:
+        values = cls(numeric, (), np.zeros(1), np.ones(1)).encode(table)
+        values[:, np.isnan(values).all(axis=0)] = 0.0
+        scale = np.nanstd(values, axis=0)
+        return cls(
+            numeric, categorical, np.nanmedian(values, axis=0), np.where(scale > 0, scale, np.inf)
+        )
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array([size for term in self.categorical for size in term.sizes], dtype=np.intp)
+
+    @property
+    def ordered(self) -> Array:
+        return np.arange(len(self.centre) + len(self.sizes)) < len(self.centre)
+
+    def encode(self, table: Table) -> Array:
+        numbers = np.hstack(
+            [np.zeros((table.n_rows, 0)), *(term.encoded(table) for term in self.numeric)]
+        )
+        codes = (term.codes(table).clip(min=-1) for term in self.categorical)
+        return np.hstack([(numbers - self.centre) / self.scale, *codes])
+
+    def for_forest(self, rows: Array) -> Array:
+        """Squeeze the tails, so that a random cut between two values is seldom wasted on them."""
+        values = np.where(self.ordered, np.arcsinh(rows), rows)
+        return np.ascontiguousarray(np.nan_to_num(values, nan=MISSING_NUMBER), dtype=np.float32)
+
+    def for_process(self, rows: Array) -> Array:
+        """Give numbers, flags for the missing ones, and levels one-hot with missing as a level."""
+        numbers, codes = np.hsplit(rows, [len(self.centre)])
+        cells = codes.astype(np.intp) + np.cumsum(self.sizes + 1) - self.sizes
+        bounded = np.nan_to_num(numbers).clip(-FARTHEST_DEVIATIONS, FARTHEST_DEVIATIONS)
+        return np.hstack(
+            [bounded, np.isnan(numbers), one_hot(cells, int((self.sizes + 1).sum())).toarray()]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PointScores:
+    """A forest or a Gaussian process, as one source."""
+
+    encoder: Encoder
+    model: Forest | GaussianProcess
+
+    def _points(self, table: Table) -> Array:
+        encode = (
+            self.encoder.for_forest if isinstance(self.model, Forest) else self.encoder.for_process
+        )
+        return encode(self.encoder.encode(table))
+
+    def scores(self, table: Table) -> SourceScores:
+        parts = blocks(table.n_rows, len(self.encoder.ordered) + self.encoder.sizes.sum(), 2**21)
+        scores = np.vstack([self.model.scores(self._points(table.rows(rows))) for rows in parts])
+        return SourceScores.plain(scores[..., None])
+
+    def draw_scores(
+        self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
+    ) -> Array:
+        return weights[0, 0] * self.model.draw(self._points(table), chosen.shape[1], rng)

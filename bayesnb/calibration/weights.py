@@ -1,0 +1,196 @@
+"""Weigh several sources of log scores so that their sum predicts well.
+
+    logit = base + offset + Σ weight × score
+    log weight = temperature + the source's own part − decay × log(length / typical length)
+
+Every parameter has a Normal prior. The fit is the posterior mode, and the doubt about it is the
+Laplace approximation.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+
+from bayesnb.support.blocks import blocks
+from bayesnb.support.indexing import is_own, own_class
+from bayesnb.support.numerics import Array, divide, log_softmax, softmax
+from bayesnb.tables.target import Target
+
+MOST_STEPS = 50
+# Stop when a step promises to gain less than half of this, in nats.
+TOLERANCE = 0.02
+
+
+class SourceScores(NamedTuple):
+    """Scores (rows, classes, sources), with log lengths (rows, texts) for the last sources."""
+
+    values: Array
+    log_lengths: Array
+
+    @classmethod
+    def plain(cls, scores: Array) -> "SourceScores":
+        return cls(scores, np.zeros((len(scores), 0)))
+
+    def rows(self, which: slice | Array) -> "SourceScores":
+        return SourceScores(self.values[which], self.log_lengths[which])
+
+
+class Spreads(NamedTuple):
+    """The priors' standard deviations."""
+
+    temperature: float = 0.7
+    weight: float = 1.0
+    decay: float = 0.5
+    offset: float = 0.5
+
+
+class Jacobian(NamedTuple):
+    """d log P(class) / d parameters.
+
+    The offsets' part is the identity less `proba`. Written out, it would cost the cube of the
+    number of classes, so only the weights' part (rows, classes, parameters) is held.
+    """
+
+    of_weights: Array
+    proba: Array
+
+    def of_class(self, truth: Array) -> Array:
+        """Return each row's gradient in its own class: (rows, parameters)."""
+        of_offsets = is_own(truth, self.proba.shape[1]) - self.proba
+        return np.hstack([self.of_weights[np.arange(len(truth)), truth], of_offsets])
+
+    def times(self, steps: Array) -> Array:
+        """Multiply by (parameters, n), or by such a matrix for each row: (rows, classes, n)."""
+        weights, offsets = np.split(steps, [self.of_weights.shape[2]], axis=-2)
+        return self.of_weights @ weights + offsets - self.proba[:, None] @ offsets
+
+    def information(self, counts: Array) -> Array:
+        """Return the Fisher information of rows with these weights."""
+        # Products of tinier numbers would be subnormal, which is many times slower.
+        proba = np.where(self.proba > 1e-30, self.proba, 0.0)
+        mass, root = counts[:, None] * proba, np.sqrt(counts)[:, None] * proba
+        flat = (self.of_weights * np.sqrt(mass)[..., None]).reshape(mass.size, -1)
+        cross = np.einsum("ik,ikp->kp", mass, self.of_weights)
+        offsets = np.diag(mass.sum(axis=0)) - root.T @ root
+        return np.block([[flat.T @ flat, cross.T], [cross, offsets]])
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """`mode` holds the temperature, then the sources' own parts, the decays and the offsets.
+
+    `centre` is added to the log weights, and `root` is the Cholesky factor of the precision.
+    """
+
+    centre: Array
+    typical_lengths: Array
+    mode: Array
+    root: Array
+
+    @classmethod
+    def fit(
+        cls,
+        scored: SourceScores,
+        target: Target,
+        base: Array,
+        centre: Array,
+        copies: Array,
+        spreads: Spreads,
+    ) -> Self:
+        """Climb to the mode by Fisher scoring, halving any step that does not help."""
+        _, classes, sources = scored.values.shape
+        precision = np.repeat(
+            np.array(spreads) ** -2.0, [1, sources, scored.log_lengths.shape[1], classes]
+        )
+        precision[1 : 1 + sources] /= copies
+
+        truth, counts = target.codes, target.row_weights()
+        typical = counts @ scored.log_lengths / counts.sum()
+
+        def at(mode: Array) -> tuple[Weighting, Array, float]:
+            weighting = cls(centre, typical, mode, np.zeros(0))
+            logs = log_softmax(weighting.logits(scored, base))
+            return weighting, logs, precision @ mode**2 / 2 - counts @ own_class(logs, truth)
+
+        weighting, logs, loss = at(np.zeros(len(precision)))
+        for _ in range(MOST_STEPS):
+            slope, curvature = precision * weighting.mode, np.diag(precision)
+            for rows in blocks(len(truth), classes * (len(precision) - classes), 2**20):
+                jacobian = weighting._jacobian(scored.rows(rows), np.exp(logs[rows]))
+                slope -= counts[rows] @ jacobian.of_class(truth[rows])
+                curvature += jacobian.information(counts[rows])
+            factor = cho_factor(curvature, lower=True, check_finite=False)
+            step = cho_solve(factor, slope, check_finite=False)
+            if slope @ step < TOLERANCE:
+                break
+            step /= max(1.0, np.abs(step).max() / 1.5)
+            while (trial := at(weighting.mode - step))[2] > loss and np.abs(step).max() > 1e-9:
+                step /= 2
+            weighting, logs, loss = trial
+        return cls(centre, typical, weighting.mode, np.tril(factor[0]))
+
+    def draw(self, draws: int, rng: np.random.Generator) -> Array:
+        """Draw the parameters: (draws, parameters)."""
+        noise = rng.standard_normal((len(self.mode), draws))
+        return self.mode + solve_triangular(self.root.T, noise).T
+
+    def weights(self, log_lengths: Array, parameters: Array | None = None) -> Array:
+        """Return the sources' weights, (..., sources), for many rows or for many draws."""
+        parameters = self.mode if parameters is None else parameters
+        sources, texts = len(self.centre), len(self.typical_lengths)
+        logs = self.centre + parameters[..., :1] + parameters[..., 1 : 1 + sources]
+        decay = (log_lengths - self.typical_lengths) * parameters[
+            ..., 1 + sources : 1 + sources + texts
+        ]
+        logs = logs + np.zeros((*decay.shape[:-1], 1))
+        logs[..., sources - texts :] -= decay
+        return np.exp(logs)
+
+    def logits(self, scored: SourceScores, base: Array) -> Array:
+        weighted = scored.values @ self.weights(scored.log_lengths)[..., None]
+        return weighted[..., 0] + base + self.mode[-len(base) :]
+
+    def draw_logits(self, scored: SourceScores, draws: int, rng: np.random.Generator) -> Array:
+        """Draw the logits without their base, to first order: (rows, classes, draws)."""
+        logits = self.logits(scored, np.zeros(scored.values.shape[1]))
+        slopes = self._jacobian(scored, softmax(logits))
+        return logits[..., None] + slopes.times((self.draw(draws, rng) - self.mode).T)
+
+    def _jacobian(self, scored: SourceScores, proba: Array) -> Jacobian:
+        rows, classes, sources = scored.values.shape
+        texts = scored.log_lengths.shape[1]
+        result = np.empty((rows, classes, 1 + sources + texts))
+        weighted = result[..., 1 : 1 + sources]
+        np.multiply(scored.values, self.weights(scored.log_lengths)[:, None], out=weighted)
+        result[..., 0] = weighted @ np.ones(sources)
+        result[..., 1 + sources :] = (
+            -weighted[..., sources - texts :] * (scored.log_lengths - self.typical_lengths)[:, None]
+        )
+        result -= proba[:, None] @ result
+        return Jacobian(result, proba)
+
+    def left_out_logits(self, scored: SourceScores, target: Target, base: Array) -> Array:
+        """Give each row's logits had it not helped to fit the weights, by one Newton step."""
+        logits, counts = self.logits(scored, base), target.row_weights()
+        covariance = cho_solve((self.root, True), np.eye(len(self.mode)), check_finite=False)
+        for rows in blocks(len(logits), len(base) * (len(self.mode) - len(base)), 2**20):
+            proba = softmax(logits[rows])
+            jacobian = self._jacobian(scored.rows(rows), proba)
+            pull = jacobian.of_class(target.codes[rows])
+            step = counts[rows, None] * pull @ covariance
+            shift = jacobian.times(step[..., None])[..., 0]
+            # The row's own curvature leaves too, which lengthens the step along its pull.
+            leverage = divide((proba * shift**2).sum(axis=1), (pull * step).sum(axis=1))
+            logits[rows] -= shift / (1 - leverage.clip(max=0.9))[:, None]
+        return logits
+
+
+def overlap(scores: Array) -> tuple[Array, Array]:
+    """Count, for each source, its near copies and all the sources that say what it says."""
+    flat = (scores - scores.mean(axis=1, keepdims=True)).reshape(np.prod(scores.shape[:2]), -1)
+    products = flat.T @ flat
+    shared = divide(products**2, np.outer(products.diagonal(), products.diagonal()))
+    copies = (shared**16).sum(axis=1).clip(min=1)
+    return copies, (copies * (shared @ (1 / copies))).clip(min=1)

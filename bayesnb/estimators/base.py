@@ -1,0 +1,234 @@
+"""The prediction calls that every estimator shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_html_repr
+
+from bayesnb.estimators.blockwise import ImpossibleRows, for_drawn_blocks, softmax_for, stack_blocks
+from bayesnb.estimators.explaining import Explains
+from bayesnb.families.base import Share
+from bayesnb.models.state import State
+from bayesnb.priors.estimates import BAYES, Estimate
+from bayesnb.results.decision import Decision, least_risk, read_loss
+from bayesnb.results.overview import overview
+from bayesnb.results.uncertainty import Uncertainty, interval, split_entropy
+from bayesnb.support.checks import check_fraction, check_whole
+from bayesnb.support.numerics import Array, log_softmax, softmax
+from bayesnb.tables.table import Column, Table
+from bayesnb.tables.target import find_labels, labelled_rows
+
+
+class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
+    """A subclass gives log scores and draws for a block of rows; the rest follows from them."""
+
+    @property
+    @abstractmethod
+    def _state(self) -> State:
+        """The columns and classes. Raises NotFittedError before the first fit."""
+
+    @abstractmethod
+    def _scores(self, table: Table) -> Array:
+        """Return log probabilities up to a constant a row: (rows, classes)."""
+
+    @abstractmethod
+    def _draw_proba(
+        self, table: Table, draws: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Return draws of the probabilities (rows, classes, draws), and their exact mean."""
+
+    @abstractmethod
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        """Split one row's `_scores` into parts, the class prior's first."""
+
+    def _fitted(self, attribute: str) -> Any:
+        try:
+            return self.__dict__[attribute]
+        except KeyError:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call fit first."
+            ) from None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _repr_html_(self) -> str | None:
+        if get_config()["display"] != "diagram":
+            return None
+        if not self.__sklearn_is_fitted__():
+            return estimator_html_repr(self)
+        return overview(repr(self), self._state, getattr(self, "edges_", None) or ())
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        html = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
+
+    @property
+    def classes_(self) -> Array:
+        """The class labels, sorted. Columns of probabilities follow this order."""
+        return self._state.classes.labels
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._state.schema.columns)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self._state.schema.named:
+            raise AttributeError("The model was fitted on columns with no names.")
+        return np.fromiter(self._state.schema.columns, dtype=object)
+
+    @property
+    def families_(self) -> dict[Column, Any]:
+        """Each column's family, or "drop", or None while the column has had no value."""
+        return self._state.families()
+
+    def _table(self, X: Any) -> Table:
+        return self._state.read(X, type(self).__name__)
+
+    @property
+    def _estimate(self) -> Estimate:
+        return BAYES
+
+    def _prior_scores(self) -> Array:
+        return self._state.log_prior(self._estimate)
+
+    def _normalised(self, table: Table, finish: Callable[[Array], Array]) -> Array:
+        with ImpossibleRows(lambda rows: self._prior_scores()) as impossible:
+            return stack_blocks(
+                self._state,
+                table,
+                lambda rows: finish(impossible.mend(self._scores(table.rows(rows)), rows)),
+            )
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable class, shape (rows,)."""
+        return self.classes_[self._normalised(self._table(X), lambda scores: scores.argmax(axis=1))]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return P(class | row), shape (rows, classes)."""
+        table = self._table(X)
+        return self._normalised(table, softmax_for(table))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return log P(class | row), shape (rows, classes)."""
+        return self._normalised(self._table(X), log_softmax)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        table, target = labelled_rows(self._table(X), y, sample_weight)
+        truth = find_labels(self.classes_, target.labels)[target.codes]
+        predicted = self._normalised(table, lambda scores: scores.argmax(axis=1))
+        return float(np.average(predicted == truth, weights=target.weights))
+
+    def sample_proba(self, X: Any, draws: int = 1000, random_state: Any = None) -> Array:
+        """Draw the class probabilities from the posterior, conditioned on each row.
+
+        Returns
+        -------
+        ndarray, shape (draws, rows, classes)
+            Each row's own distribution, not a joint draw across rows.
+        """
+        table = self._table(X)
+        result = np.empty((check_whole("draws", draws), table.n_rows, len(self.classes_)))
+
+        def store(rows: slice, rng: np.random.Generator) -> None:
+            result[:, rows] = np.moveaxis(self._draw_proba(table.rows(rows), draws, rng)[0], 2, 0)
+
+        for_drawn_blocks(self._state, table, draws, random_state, store)
+        return result
+
+    def predict_uncertainty(
+        self, X: Any, ci_prob: float = 0.9, draws: int = 1000, random_state: Any = None
+    ) -> Uncertainty:
+        """Predict, with a credible interval on every probability.
+
+        The interval covers doubt about the parameters, not doubt about the model's form. It is
+        the posterior's whatever the `estimate`, while `.proba` is always `predict_proba`.
+
+        Returns
+        -------
+        Uncertainty
+            With `.proba`, `.lower`, `.upper`, `.aleatoric`, `.epistemic`, `.missing`, `.unseen`
+            and `.to_frame()`.
+        """
+        ci_prob, draws = check_fraction("ci_prob", ci_prob), check_whole("draws", draws)
+        table = self._table(X)
+        proba, lower, upper = np.empty((3, table.n_rows, len(self.classes_)))
+        aleatoric, epistemic = np.empty((2, table.n_rows))
+        missing, unseen = np.empty((2, table.n_rows), dtype=int)
+
+        def store(rows: slice, rng: np.random.Generator) -> None:
+            block = table.rows(rows)
+            drawn, proba[rows] = self._draw_proba(block, draws, rng)
+            aleatoric[rows], epistemic[rows] = split_entropy(drawn, proba[rows])
+            lower[rows], upper[rows] = interval(drawn, ci_prob)
+            missing[rows], unseen[rows] = self._state.ignored(block)
+            if not self._estimate.averages:
+                proba[rows] = softmax(impossible.mend(self._scores(block), rows))
+
+        with ImpossibleRows(lambda rows: self._prior_scores()) as impossible:
+            for_drawn_blocks(self._state, table, draws, random_state, store)
+        return Uncertainty(
+            proba, lower, upper, aleatoric, epistemic, missing, unseen, self.classes_, ci_prob
+        )
+
+    def save(self, path: Any) -> None:
+        """Write the fitted model to one file, atomically and without pickle. See `bayesnb.load`."""
+        from bayesnb.storage import write_model
+
+        write_model(self, self._current_notes(), path)
+
+    def _current_notes(self) -> dict[str, Any]:
+        columns, notes = getattr(self, "_notes", (None, {}))
+        # Further learning keeps this very object, while a new fit makes another.
+        return notes if columns is self._state.schema.columns else {}
+
+    def decide(self, X: Any, loss: Any) -> Decision:
+        """Choose, for each row, the action with the least expected loss.
+
+        Parameters
+        ----------
+        loss : array or DataFrame, shape (classes, actions)
+            The cost of each action when the row's class is the true one. A frame's index is
+            matched to the classes and its columns name the actions. An array's first columns are
+            the classes; any further one is an extra action, named by its position. A frame with
+            no index, such as Polars's, may hold the classes in a column of strings.
+
+        Returns
+        -------
+        Decision
+            With `.action` (rows), `.risk` (rows, actions), `.actions` and `.to_frame()`.
+        """
+        losses, actions = read_loss(loss, self.classes_)
+        return least_risk(self.predict_proba(X), losses, actions)
+
+
+class NotIncremental(AttributeError, TypeError):
+    """An AttributeError too, because scikit-learn asks `hasattr(model, "partial_fit")`."""
+
+
+def _refused(name: str) -> property:
+    def refuse(model: Classifier) -> None:
+        raise NotIncremental(
+            f"{type(model).__name__} has no {name}: it is fitted on all the rows together and "
+            "cannot be updated incrementally. Call fit again with all of them."
+        )
+
+    return property(refuse)
+
+
+class FittedAtOnce(Classifier):
+    """A model whose fit is more than a sum of statistics."""
+
+    partial_fit, forget, merge = map(_refused, ["partial_fit", "forget", "merge"])

@@ -1,0 +1,116 @@
+"""One closed-form model, with its columns reweighted."""
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayesnb.calibration.fitted import Fitted, calibration_rows
+from bayesnb.calibration.members import Member
+from bayesnb.calibration.sources import TermScores
+from bayesnb.calibration.weights import SourceScores
+from bayesnb.estimators.calibrated_base import CalibratedClassifier
+from bayesnb.estimators.closed_form import ClosedFormClassifier
+from bayesnb.estimators.dependent import OneGraphModel
+from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.families.base import Share
+from bayesnb.models.state import PRIOR_LINE
+from bayesnb.results.uncertainty import interval
+from bayesnb.support.checks import check_fraction, shown
+from bayesnb.support.numerics import softmax
+from bayesnb.tables.table import Table
+from bayesnb.tables.target import Target
+
+# Up to here, a graph fits its own rows well enough to flatter their leave-one-out scores.
+MOST_ROWS_FOR_LEAK = 400
+FOLDS = 5
+
+
+class Calibrated(CalibratedClassifier):
+    """Temper a model's overconfidence, using its exact leave-one-out scores.
+
+    It fits a temperature, a weight for each column shrunk toward that, and class offsets. A
+    text's weight also falls with its length. In an `AODE` the weights are the super-parents'.
+
+    Parameters
+    ----------
+    model : NaiveBayes or a dependence model, optional
+        It is cloned, then fitted. The default is `NaiveBayes()`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = bnb.datasets.load_penguins()
+    >>> model = bnb.Calibrated(bnb.NaiveBayes()).fit(X, y)
+    >>> model.predict_set(X[:1], coverage=0.99)
+    array([[ True, False, False]])
+    """
+
+    def __init__(self, model: ClosedFormClassifier | None = None) -> None:
+        self.model = model
+
+    def _plain_model(self) -> ClosedFormClassifier:
+        if not isinstance(self.model, ClosedFormClassifier | None):
+            raise TypeError(
+                f"Calibrated needs a closed-form model like NaiveBayes; got {shown(self.model)}."
+            )
+        return NaiveBayes() if self.model is None else clone(self.model)
+
+    def _calibrate(self, model: ClosedFormClassifier, table: Table, target: Target) -> Fitted:
+        source = TermScores.of(model._state.terms, model._estimate, target.n_classes)
+        totals = target.totals()
+        if (
+            isinstance(model, OneGraphModel)
+            and model._learns_graph()
+            and FOLDS <= table.n_rows <= MOST_ROWS_FOR_LEAK
+        ):
+            scored = _with_graphs_from_other_rows(model, table, target)
+        else:
+            rows = calibration_rows(target, len(source.names()))
+            target = target.rows(rows)
+            scored = source.scores(table.rows(rows), target)
+        member, left_out = Member.of_terms(type(model).__name__, source, scored, target, totals)
+        return Fitted(member, left_out, target, member.base)
+
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        member = self._calibration.member
+        source, weighting = member.source, member.weighting
+        assert isinstance(source, TermScores)
+        chosen = self._state.choose_classes(softmax(self._scores(row)), draws, rng)
+        lengths, parameters = source.scores(row).log_lengths, weighting.draw(draws, rng)
+        weights, drawn = weighting.weights(lengths)[0], weighting.weights(lengths, parameters)
+        classes = len(member.base)
+        offsets = (
+            member.base + weighting.mode[-classes:],
+            (member.base + parameters[:, -classes:]).T,
+        )
+        return [Share(PRIOR_LINE, None, *offsets)] + [
+            part._replace(score=weights[number] * part.score, draws=drawn[:, number] * part.draws)
+            for number, part in source.shares(row, chosen, rng)
+        ]
+
+    def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate each column's weight, with its interval. Plain Bayes would give each 1.
+
+        A text's weight is that of a document of typical length.
+        """
+        member = self._calibration.member
+        assert isinstance(member.source, TermScores)
+        weighting, typical = member.weighting, member.weighting.typical_lengths[None]
+        drawn = weighting.weights(typical, weighting.draw(4000, np.random.default_rng(0))).T
+        lower, upper = interval(drawn, check_fraction("ci_prob", ci_prob))
+        columns = {"column": member.source.names(), "weight": weighting.weights(typical)[0]}
+        return pd.DataFrame(columns | {"lower": lower, "upper": upper})
+
+
+def _with_graphs_from_other_rows(
+    model: OneGraphModel, table: Table, target: Target
+) -> SourceScores:
+    """Score each fold under a graph chosen without it; the counts still leave out just one row."""
+    fold, parts = np.arange(table.n_rows) % FOLDS, []
+    for number in range(FOLDS):
+        rest, held = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+        state = model._with_graph_from(table.rows(rest), target.rows(rest)).observe(table, target)
+        source = TermScores.of(state.terms, model._estimate, target.n_classes)
+        parts.append(source.scores(table.rows(held), target.rows(held)))
+    stacked = SourceScores(*map(np.concatenate, zip(*parts, strict=True)))
+    return stacked.rows(np.argsort(np.argsort(fold, kind="stable")))

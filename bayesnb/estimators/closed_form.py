@@ -1,0 +1,220 @@
+"""The models with a closed-form posterior."""
+
+from copy import copy
+from dataclasses import replace
+from threading import RLock
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.estimators.base import Classifier
+from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
+from bayesnb.estimators.generative import GenerativeClassifier
+from bayesnb.families.base import Share
+from bayesnb.models.input_warnings import warn_of_single_bins
+from bayesnb.models.planning import first_table
+from bayesnb.models.settings import changed_since_fit, check_same_strengths
+from bayesnb.models.state import State
+from bayesnb.priors.distributions import Dirichlet, Prior
+from bayesnb.priors.estimates import BAYES, Estimate, estimate_named
+from bayesnb.results.summary import summary_frame
+from bayesnb.support.checks import (
+    check_fraction,
+    listed,
+    shown,
+    warn,
+)
+from bayesnb.support.numerics import Array, softmax
+from bayesnb.tables.table import Column, Table
+from bayesnb.tables.target import Target, labelled_rows
+
+# Kept outside the models, since a lock cannot be pickled or copied.
+_LOCKS: WeakKeyDictionary[Classifier, RLock] = WeakKeyDictionary()
+
+
+class ClosedFormClassifier(GenerativeClassifier):
+    """Learning is adding statistics, so batches, merges and forgetting all equal one fit."""
+
+    estimate: str
+
+    @property
+    def _state(self) -> State:
+        return self._fitted("_learned")
+
+    def _scores(self, table: Table) -> Array:
+        return self._state.joint(table, self._estimate)
+
+    @property
+    def _estimate(self) -> Estimate:
+        return estimate_named(self.estimate)
+
+    def _draw_proba(
+        self, table: Table, draws: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        return self._state.draw_proba(table, draws, rng)
+
+    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+        chosen = self._state.choose_classes(softmax(self._state.joint(row, BAYES)), draws, rng)
+        return self._state.shares(row, self._estimate, chosen, rng)
+
+    def _start_terms(self, state: State, table: Table, target: Target) -> State:
+        estimate_named(self.estimate)
+        state = super()._start_terms(state, table, target)
+        for term in state.terms:
+            if not term.conjugate:
+                raise ValueError(
+                    f"{term.family!r}, for {listed(term.columns)}, has no closed form. "
+                    "Use MCMCNaiveBayes."
+                )
+        return state
+
+    def _lock(self) -> RLock:
+        """Held from reading the state to replacing it, so that no thread's rows are lost."""
+        return _LOCKS.setdefault(self, RLock())
+
+    def _warn_of_changed_parameters(self) -> None:
+        if changed := changed_since_fit(self._state, self):
+            warn(
+                f"{listed(changed)} changed after the fit, but what was learned keeps the old "
+                "value. Call fit to use the new one."
+            )
+
+    def _adopt(self, state: State) -> Self:
+        """Check a new state, and only then replace the old one: a failed call changes nothing."""
+        state = state.with_declared()
+        state.log_prior(self._estimate)
+        with self._lock():
+            self._learned = state
+        return self
+
+    def _learn(
+        self,
+        state: State,
+        table: Table,
+        y: Any,
+        classes: Any,
+        sample_weight: Any,
+        whole: bool = False,
+    ) -> Self:
+        table, target = labelled_rows(table, y, sample_weight)
+        if classes is not None:
+            state = replace(state, classes=state.classes.declaring(classes))
+        state = replace(state, classes=state.classes.named_like(y))
+        state = self._start_terms(state, table, target)
+        batch = state.observe(table, target)
+        if whole:
+            batch.check_labels()
+        return self._adopt(state.plus(batch) if len(state.classes) else batch)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, or sequence of texts; shape (rows, columns)
+        y : array-like, shape (rows,)
+        sample_weight : array-like, shape (rows,), optional
+            A weight of w equals w copies of the row.
+        """
+        table = first_table(X, self.features)
+        return self._learn(self._blank(table), table, y, None, sample_weight, whole=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn these rows too. New classes, levels and words may come at any time.
+
+        `classes` declares classes, which then keep their prior probability while they have no rows.
+        """
+        with self._lock():
+            if self.__sklearn_is_fitted__():
+                self._warn_of_changed_parameters()
+                warn_of_single_bins(self._state)
+                return self._learn(self._state, self._table(X), y, classes, sample_weight)
+            table = first_table(X, self.features)
+            return self._learn(self._blank(table), table, y, classes, sample_weight)
+
+    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Unlearn rows, as if the model had been fitted without them.
+
+        Raises ValueError if a count would turn negative, or no precision would be left.
+        """
+        with self._lock():
+            self._warn_of_changed_parameters()
+            table, target = labelled_rows(self._table(X), y, sample_weight)
+            batch = self._state.observe(table, target.among(self.classes_))
+            return self._adopt(self._state.minus(batch))
+
+    def merge(self, other: Self) -> Self:
+        """Return a new model, equal to one fit on the rows of both."""
+        if type(other) is not type(self):
+            raise TypeError(f"Cannot merge a {type(self).__name__} with {shown(other)}.")
+        theirs = other.get_params()
+        for name, value in self.get_params().items():
+            # What these two settle is compared by the states, where equal things look equal.
+            if name not in ("features", "class_prior") and not np.array_equal(value, theirs[name]):
+                raise ValueError(
+                    f"Cannot merge: {name} is {shown(value)} in one model and "
+                    f"{shown(theirs[name])} in the other."
+                )
+        first, second = self._state, other._state
+        first.check_mergeable(second)
+        check_same_strengths(first, second)
+        return copy(self)._adopt(first.plus(second))
+
+    def loo_proba(self, X: Any, y: Any) -> Array:
+        """Return each training row's probabilities as if it had not been learned: (rows, classes).
+
+        This is exact, and subtracts statistics in place of refitting. Whatever was derived from
+        all rows (a default prior, a learned smoothing, cuts, a graph) is held fixed.
+
+        One copy of each row is taken out, so the rows must have been learned with a weight of 1 or
+        more. Other rows are refused where the statistics show it, which is not always.
+        """
+        table, target = labelled_rows(self._table(X), y, None)
+        target = target.among(self.classes_)
+        own = target.codes
+        counts = self._state.classes.counts
+        for k in np.flatnonzero(
+            (np.bincount(own, minlength=len(counts)) > 0) & (counts < 1 - 1e-9)
+        ):
+            raise ValueError(f"Class {shown(self.classes_[k])} has no whole row to leave out.")
+        state, estimate, finish = self._state, self._estimate, softmax_for(table)
+
+        def work(rows: slice) -> Array:
+            scores = state.joint(table.rows(rows), estimate, target.rows(rows))
+            return finish(impossible.mend(scores, rows))
+
+        with ImpossibleRows(
+            lambda rows: state.classes.log_prior(estimate, own[rows])
+        ) as impossible:
+            return stack_blocks(state, table, work)
+
+    def log_evidence(self) -> float:
+        """Return log p(X, y), the exact marginal likelihood of the training rows.
+
+        Compare it only between models that agree on which columns are densities (`Gaussian`),
+        and on the levels or bins of the rest.
+        """
+        terms = self._state.terms
+        return self._state.classes.log_evidence() + sum(term.log_evidence() for term in terms)
+
+    def posterior(self, column: Column | None = None) -> Prior:
+        """Return a column's posterior, as a value of its prior's type with a first axis of classes.
+
+        With no column, return the Dirichlet posterior of the class probabilities.
+        """
+        if column is not None:
+            term, name = self._state.term_of(column)
+            return term.posterior_of(name)
+        classes = self._state.classes
+        if classes.fixed:
+            raise ValueError("The class probabilities are fixed, so they have no posterior.")
+        return Dirichlet(classes.dirichlet.posterior[:, 0], tuple(classes.labels.tolist()))
+
+    def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate each column's family and prior, and each parameter's estimate and interval.
+
+        Text and Multinomial columns list only their ten commonest words.
+        """
+        return summary_frame(self._state, self._estimate, check_fraction("ci_prob", ci_prob))

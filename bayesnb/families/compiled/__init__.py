@@ -1,0 +1,1 @@
+"""The families' tables, laid out as their kernels read them."""

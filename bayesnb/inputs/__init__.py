@@ -1,1 +1,0 @@
-"""Turning what users pass into checked arrays."""

@@ -1,1 +1,0 @@
-"""Models with no closed form, fitted by PyMC."""

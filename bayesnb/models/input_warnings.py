@@ -1,0 +1,92 @@
+"""Warnings for input that a model accepts, but from which it can learn or use next to nothing."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.families.base import Cells, Term
+from bayesnb.families.binned import BinnedTerm
+from bayesnb.families.inference import warn_of_rounding
+from bayesnb.models.state import State
+from bayesnb.support.checks import listed, warn
+from bayesnb.tables.table import Column, Table
+
+SAMPLED_ROWS = 500
+
+
+class UnseenValuesWarning(UserWarning):
+    """Most of a column's values in a prediction were not seen in training."""
+
+
+def _sample(table: Table) -> Table:
+    """Take rows from all through the table, at steps that no period in it can follow."""
+    if table.n_rows <= SAMPLED_ROWS:
+        return table
+    shares = np.arange(SAMPLED_ROWS) * (np.sqrt(5) - 1) / 2 % 1
+    return table.rows((shares * table.n_rows).astype(np.intp))
+
+
+def _has_values(table: Table, column: Column) -> bool:
+    return not pd.isna(table.cells(column)).all()
+
+
+def warn_of_unseen(state: State, table: Table) -> None:
+    terms = [term for term in state.parts() if term.cells in (Cells.LABELS, Cells.TEXTS)]
+    undecided = state.undecided()
+    if table.is_sparse or not (terms or undecided):
+        return
+    sample = _sample(table)
+    columns = [column for term in terms for column in term.mostly_unseen(sample)]
+    columns += [column for column in undecided if _has_values(sample, column)]
+    if columns:
+        warn(
+            f"Most values of column(s) {listed(columns)} are unseen: training had no such levels "
+            "or words, so they count as missing. Check that they are written as in training.",
+            UnseenValuesWarning,
+        )
+
+
+def _varies(term: Term, table: Table, column: Column) -> bool:
+    if term.cells is Cells.TEXTS:
+        return _has_values(table, column)
+    if term.cells is not Cells.LABELS:
+        x = table.numbers([column])
+        return bool(np.fmin.reduce(x, axis=None) < np.fmax.reduce(x, axis=None))
+    codes, values = table.labels(column)
+    return len(values) + (getattr(term, "keeps_missing", False) and codes.min() < 0) > 1
+
+
+def warn_of_no_evidence(terms: Sequence[Term], table: Table) -> None:
+    if table.is_sparse and table.data.nnz:
+        return
+    for rows in (_sample(table), table):
+        if any(_varies(term, rows, column) for term in terms for column in term.columns):
+            return
+    warn(
+        "No column carries evidence: each is dropped, empty or has one value, so every row gets "
+        "the class prior. If an empty cell means something, as in rows of {word: True}, use "
+        'Categorical(missing="level"), or pass lists of words with Text().'
+    )
+
+
+def warn_of_huge_integers(terms: Sequence[Term], table: Table) -> None:
+    numeric = [term for term in terms if term.cells in (Cells.NUMBERS, Cells.COUNTS)]
+    for term in () if table.is_sparse else numeric:
+        sample = _sample(table)
+        huge = (np.abs(sample.unchecked_numbers(term.columns)) >= 2.0**53).any(axis=0)
+        for column in compress(term.columns, np.ravel(huge)):
+            warn_of_rounding(sample.cells(column).tolist(), column)
+
+
+def warn_of_single_bins(state: State) -> None:
+    for term in state.parts():
+        if isinstance(term, BinnedTerm) and term.family.cuts is None and 1 in term.sizes:
+            single = [
+                column for column, size in zip(term.columns, term.sizes, strict=True) if size == 1
+            ]
+            warn(
+                f"The first batch fixed {listed(single)} at one bin, which carries no evidence. "
+                "Start with more rows, or give Binned(cuts)."
+            )

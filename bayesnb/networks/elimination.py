@@ -1,0 +1,151 @@
+"""Sum out missing parents exactly, by variable elimination."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from bayesnb.networks.layout import MOST_NUMBERS, Layout
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import warn
+from bayesnb.support.numerics import Array, log_sum_exp
+
+# (table, cells of shape (rows, ...), those rows) to log probabilities of shape (rows, ..., width).
+Lookup = Callable[[int, Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """Missing nodes that must be summed out together, in the `rows` that lack just these.
+
+    `touched` lists them and their children. Their `tables` are multiplied, and the nodes summed
+    out in `order`, which takes at most `cells` cells at a time.
+    """
+
+    hidden: tuple[int, ...]
+    touched: list[int]
+    rows: Array
+    tables: list[int]
+    order: list[int]
+    cells: int
+
+    def split(self, codes: Array) -> Array:
+        """Share the gap's log likelihood equally among its observed children: (rows, nodes)."""
+        shares = np.zeros((len(self.rows), codes.shape[1]))
+        shares[:, self.touched] = codes[self.rows][:, self.touched] >= 0
+        return shares / shares.sum(axis=1, keepdims=True)
+
+
+def plan_eliminations(
+    layout: Layout, graph: int, codes: Array, n_classes: int
+) -> Iterator[Elimination]:
+    children = defaultdict(list)
+    for node, parents in enumerate(layout.graphs[graph]):
+        for parent in parents:
+            children[parent].append(node)
+    missing = codes < 0
+    suspects = [node for node in children if missing[:, node].any()]
+    # A missing node matters only if something below it is observed: otherwise it sums to 1.
+    matters, before = ~missing, -1
+    while suspects and (now := int(matters.sum())) != before:
+        before = now
+        for node in suspects:
+            matters[:, node] |= matters[:, children[node]].any(axis=1)
+    hidden = (matters & missing)[:, suspects]
+    patterns = defaultdict(list)
+    for row in np.flatnonzero(hidden.any(axis=1)).tolist():
+        patterns[hidden[row].tobytes()].append(row)
+    touches = {node: {node, *children[node]} for node in suspects}
+    groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for rows in patterns.values():
+        for group in _connected([suspects[j] for j in np.flatnonzero(hidden[rows[0]])], touches):
+            groups[group] += rows
+    for group, rows in groups.items():
+        touched = sorted(set().union(*(touches[node] for node in group)))
+        tables = layout.used[graph, touched].tolist()
+        scopes = [frozenset(layout.tables[table]) & frozenset(group) for table in tables]
+        order, cells = _elimination_order(scopes, layout.sizes.tolist())
+        if cells * n_classes > MOST_NUMBERS:
+            warn(
+                f"Some rows lack so many linked columns that summing them out would take over "
+                f"{MOST_NUMBERS:,} numbers. Their children use tables with fewer parents instead."
+            )
+            tables = [
+                _without(layout, t, group) for t in tables if layout.tables[t][0] not in group
+            ]
+            order, cells = [], 1
+        yield Elimination(group, touched, np.array(rows), tables, order, cells)
+
+
+def _without(layout: Layout, table: int, hidden: tuple[int, ...]) -> int:
+    while set(hidden) & set(layout.tables[table]):
+        table = int(layout.lower_table[table])
+    return table
+
+
+def _connected(nodes: list[int], touches: dict[int, set[int]]) -> Iterator[tuple[int, ...]]:
+    """Group the nodes that appear in a table together."""
+    while nodes:
+        group = [nodes.pop()]
+        for member in group:
+            near = [node for node in nodes if touches[node] & touches[member]]
+            nodes = [node for node in nodes if node not in near]
+            group += near
+        yield tuple(sorted(group))
+
+
+def sum_out(layout: Layout, gap: Elimination, codes: Array, lookup: Lookup, width: int) -> Array:
+    """Return the log probability of the gap's observed children: (rows, width)."""
+    result = np.empty((len(gap.rows), width))
+    for part in blocks(len(gap.rows), gap.cells * width * len(gap.tables), 2**22):
+        rows = gap.rows[part]
+        factors = [_factor(layout, table, gap, codes[rows], rows, lookup) for table in gap.tables]
+        for node in gap.order:
+            near = [(scope, logs) for scope, logs in factors if node in scope]
+            factors = [(scope, logs) for scope, logs in factors if node not in scope]
+            union = sorted({member for scope, _ in near for member in scope})
+            product = sum(
+                np.expand_dims(logs, [1 + i for i, n in enumerate(union) if n not in scope])
+                for scope, logs in near
+            )
+            summed = log_sum_exp(np.asarray(product), axis=1 + union.index(node))
+            factors.append(([member for member in union if member != node], summed))
+        result[part] = sum(logs for _, logs in factors)
+    return result
+
+
+def _elimination_order(scopes: list[frozenset[int]], sizes: list[int]) -> tuple[list[int], int]:
+    """Always eliminate the node with the smallest product. Also return the largest size."""
+
+    def cells(scope: frozenset[int]) -> int:
+        return prod(sizes[node] for node in scope)
+
+    order, largest, live = [], 1, set(scopes)
+    while nodes := sorted(frozenset().union(*live)):
+        merged = {n: frozenset().union(*(scope for scope in live if n in scope)) for n in nodes}
+        node = min(nodes, key=lambda n: cells(merged[n]))
+        live = {scope for scope in live if node not in scope} | {merged[node] - {node}}
+        order.append(node)
+        largest = max(largest, cells(merged[node]))
+    return order, largest
+
+
+def _factor(
+    layout: Layout, table: int, gap: Elimination, codes: Array, rows: Array, lookup: Lookup
+) -> tuple[list[int], Array]:
+    """Look a table up at the observed values, with an axis for each hidden node in it."""
+    strides = dict(zip(layout.tables[table], layout.strides[table].tolist(), strict=False))
+    scope = sorted(node for node in strides if node in gap.hidden)
+    known = [node for node in strides if node not in gap.hidden]
+    # A row that lacks one of the others has nothing observed below it, so the factor is 1.
+    applies = (codes[:, known] >= 0).all(axis=1)
+    cells = layout.starts[table] + codes[:, known].clip(min=0) @ np.array(
+        [strides[n] for n in known], int
+    )
+    for node in scope:
+        cells = cells[..., None] + strides[node] * np.arange(layout.sizes[node])
+    logs = lookup(table, cells.clip(max=layout.n_cells - 1), rows)
+    logs[~applies] = 0.0
+    return scope, logs

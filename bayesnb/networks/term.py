@@ -1,0 +1,289 @@
+"""The discrete columns as one term: a graph over them, or a weighted average of graphs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnb.families.base import Cells, Share, Term
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.networks.conditionals import Conditionals
+from bayesnb.networks.counting import count_tables
+from bayesnb.networks.draws import draw_mixture, draw_one_graph
+from bayesnb.networks.elimination import Elimination, plan_eliminations, sum_out
+from bayesnb.networks.layout import Graph, Layout
+from bayesnb.priors.estimates import BAYES, MAP, Estimate
+from bayesnb.statistics.base import subtract_counts
+from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import listed
+from bayesnb.support.indexing import LookupTable, replace_own, take_classes
+from bayesnb.support.numerics import Array, log_sum_exp
+from bayesnb.tables.levels import MISSING, UNSEEN
+from bayesnb.tables.table import Column, Table
+from bayesnb.tables.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class GraphTerm(Term):
+    """`margins` hold the levels and the tables with no parents, and `counts` all the others.
+
+    Rows are read as each node's position among its levels. A row counts in the tables where it
+    is complete.
+    """
+
+    margins: tuple[CategoricalTerm, ...]
+    graphs: tuple[Graph, ...]
+    log_weights: Array
+    shrinkage: float
+    counts: Array
+    cells = Cells.LABELS
+
+    @classmethod
+    def over(
+        cls, margins: Sequence[CategoricalTerm], graphs: Sequence[Graph], shrinkage: float
+    ) -> Self:
+        """Return a term with no rows, over margins that have none."""
+        columns = tuple(column for margin in margins for column in margin.columns)
+        equal = np.full(len(graphs), -np.log(len(graphs)))
+        term = cls(None, columns, tuple(margins), tuple(graphs), equal, shrinkage, np.zeros((0, 0)))
+        shape = term.layout.n_cells - term.layout.n_own_cells, term.n_classes
+        return term._with(margins, np.zeros(shape))
+
+    @property
+    def n_classes(self) -> int:
+        return self.margins[0].n_classes
+
+    @property
+    def is_mixture(self) -> bool:
+        return len(self.graphs) > 1
+
+    @property
+    def names(self) -> Sequence[Column]:
+        return ["(graphs)"] if self.is_mixture else self.columns
+
+    def parts(self) -> Sequence[CategoricalTerm]:
+        return self.margins
+
+    def by_column(self) -> Iterator[tuple[Column, Any]]:
+        return (pair for margin in self.margins for pair in margin.by_column())
+
+    def parents(self, column: Column) -> tuple[Column, ...]:
+        node = self.columns.index(column)
+        return tuple(dict.fromkeys(self.columns[p] for graph in self.graphs for p in graph[node]))
+
+    @cached_property
+    def levels(self) -> list[Any]:
+        return [levels for margin in self.margins for levels in margin.levels]
+
+    @cached_property
+    def layout(self) -> Layout:
+        sizes = np.concatenate([margin.sizes for margin in self.margins])
+        return Layout(self.graphs, sizes, self.n_classes, self.columns)
+
+    def _with(self, margins: Any, counts: Array | None = None) -> Self:
+        """Swap the margins, keeping the layout if their levels are the same."""
+        term = replace(
+            self, margins=tuple(margins), counts=self.counts if counts is None else counts
+        )
+        if (
+            "layout" in self.__dict__
+            and term.n_classes <= self.n_classes
+            and term.levels == self.levels
+        ):
+            term.__dict__["layout"] = self.layout
+        return term
+
+    def labelled(self, labels: Array) -> Self:
+        margins = tuple(margin.labelled(labels) for margin in self.margins)
+        return self if margins == self.margins else self._with(margins)
+
+    def observe(self, table: Table, target: Target) -> Self:
+        term = self._with(m.observe(table, target).labelled(target.labels) for m in self.margins)
+        layout = term.layout
+        counts = np.zeros((layout.n_cells - layout.n_own_cells, target.n_classes))
+        for rows in blocks(table.n_rows if len(counts) else 0, len(self.columns), 2**21):
+            counts += count_tables(layout, term.encode(table.rows(rows)), target.rows(rows))
+        return term._with(term.margins, counts)
+
+    def _counts_on(self, other: Self) -> Array:
+        """Lay the counts out on another term's levels."""
+        if self.levels == other.levels:
+            return self.counts
+        pairs = zip(self.levels, other.levels, strict=True)
+        new_codes = np.concatenate([theirs.find(mine.values) for mine, theirs in pairs])
+        cells = self.layout.moved(other.layout, new_codes)[self.layout.n_own_cells :]
+        counts = np.zeros((other.layout.n_cells, self.n_classes))
+        counts[cells[cells >= 0]] = self.counts[cells >= 0]
+        return counts[other.layout.n_own_cells :]
+
+    def plus(self, other: Self) -> Self:
+        alike = [margin.columns for margin in self.margins] == [m.columns for m in other.margins]
+        if not (
+            alike
+            and self.graphs == other.graphs
+            and np.array_equal(self.log_weights, other.log_weights)
+        ):
+            raise ValueError(
+                f"Cannot merge: the models have different graphs over {listed(self.columns)}. "
+                "Use partial_fit, or fix the structure with BayesNet(edges) or SPODE(parent)."
+            )
+        term = self._with(a.plus(b) for a, b in zip(self.margins, other.margins, strict=True))
+        return term._with(term.margins, self._counts_on(term) + other._counts_on(term))
+
+    def minus(self, other: Self) -> Self:
+        term = self._with(a.minus(b) for a, b in zip(self.margins, other.margins, strict=True))
+        layout = self.layout
+
+        def subject(cell: int) -> str:
+            nodes = layout.tables[layout.table_of[layout.n_own_cells + cell]]
+            return f"the table of {listed(self.columns[node] for node in nodes)}"
+
+        left = self._with(
+            self.margins, subtract_counts(self.counts, other._counts_on(self), subject)
+        )
+        return term._with(term.margins, left._counts_on(term))
+
+    def scaled(self, factor: float) -> Self:
+        return self._with((margin.scaled(factor) for margin in self.margins), self.counts * factor)
+
+    def with_classes(self, positions: Array) -> Self:
+        term = self._with(margin.with_classes(positions) for margin in self.margins)
+        term.layout  # noqa: B018 (checks the size before the memory is taken)
+        return term._with(term.margins, take_classes(self.counts, positions))
+
+    def check(self, estimate: Estimate) -> None:
+        for margin in self.margins:
+            margin.check(estimate)
+        if estimate.constrained and len(self.layout.tables) > len(self.columns):
+            raise ValueError(
+                "A table shrunk toward another has concentrations below 1, and so no constrained "
+                'mode. Use estimate="map".'
+            )
+
+    def _conditionals(self, estimate: Estimate) -> Conditionals:
+        return Conditionals(self.layout, self.margins, self.counts, self.shrinkage, estimate)
+
+    def conditionals(self, estimate: Estimate) -> Conditionals:
+        return self.cached(self._conditionals, BAYES if estimate == MAP else estimate)
+
+    def log_evidence(self) -> float:
+        if self.is_mixture:
+            raise TypeError("An average of graphs has no single evidence. Compare by loo_proba.")
+        used = np.isin(self.layout.contexts, self.layout.used)
+        return self.conditionals(BAYES).dirichlet.log_evidence(used)
+
+    def encode(self, table: Table) -> Array:
+        return np.hstack([margin.codes(table) for margin in self.margins])
+
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        codes = self.encoded(table)
+        return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
+
+    def _pieces(
+        self, codes: Array, estimate: Estimate, left_out: Target | None, by_node: bool
+    ) -> Iterator[tuple[Array, list[tuple[Elimination, Array, Array]]]]:
+        """For each graph, score the complete tables; then each gap, with its split among nodes."""
+        layout, tables = self.layout, self.conditionals(estimate)
+        lookup, unlearned = tables.lookup, np.zeros(len(codes), bool)
+        if left_out is not None:
+            own, weights = left_out.codes, left_out.row_weights()[:, None]
+            nodes = np.split(codes, np.cumsum([len(m.columns) for m in self.margins])[:-1], axis=1)
+            vanished = np.hstack(
+                [
+                    margin.vanishes(
+                        np.where(part < 0, part, part + margin.statistics.starts), weights
+                    )
+                    for margin, part in zip(self.margins, nodes, strict=True)
+                ]
+            )
+            lookup = tables.left_out_lookup(codes, vanished, left_out)  # type: ignore[assignment]
+            unlearned, codes = (codes == UNSEEN).any(axis=1), np.where(vanished, MISSING, codes)
+
+        def read(cells: Array, table: LookupTable) -> Array:
+            return table.logs[cells] if by_node else table.sums(cells)
+
+        incomplete, find = bool((codes < 0).any()), layout.cell_finder(codes)
+        for number in range(len(self.graphs)):
+            cells = find(layout.used[number])
+            if left_out is None:
+                direct = read(cells, tables.table)
+            else:
+                own_logs = tables.own_logs(cells, left_out)
+                others = read(cells, tables.left_out_tables[0])
+                direct = replace_own(others, own, own_logs if by_node else own_logs.sum(axis=1))
+                direct[unlearned] = np.nan
+            gaps = plan_eliminations(layout, number, codes, self.n_classes) if incomplete else ()
+            yield (
+                direct,
+                [
+                    (gap, gap.split(codes), sum_out(layout, gap, codes, lookup, self.n_classes))
+                    for gap in gaps
+                ],
+            )
+
+    def graph_scores(
+        self, codes: Array, estimate: Estimate, left_out: Target | None = None
+    ) -> Array:
+        """Return log p(row | class) under each graph: (rows, graphs, classes)."""
+        scores = np.empty((len(self.graphs), len(codes), self.n_classes))
+        for number, (direct, gaps) in enumerate(self._pieces(codes, estimate, left_out, False)):
+            for gap, _, logs in gaps:
+                direct[gap.rows] += logs
+            scores[number] = direct
+        return scores.swapaxes(0, 1)
+
+    def total_scores(
+        self, codes: Array, estimate: Estimate, left_out: Target | None = None
+    ) -> Array:
+        weighted = self.graph_scores(codes, estimate, left_out) + self.log_weights[:, None]
+        return log_sum_exp(weighted, axis=1)
+
+    def log_predictive(
+        self, data: Array, estimate: Estimate, left_out: Target | None = None
+    ) -> Array:
+        if self.is_mixture:
+            return self.total_scores(data, estimate, left_out)[:, None]
+        ((scores, gaps),) = self._pieces(data, estimate, left_out, True)
+        for gap, split, logs in gaps:
+            scores[gap.rows] += split[..., None] * np.where(
+                split[..., None] > 0, logs[:, None], 0.0
+            )
+        return scores
+
+    def scores(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
+        scores = np.empty((table.n_rows, self.n_classes))
+        for outer in blocks(table.n_rows, len(self.columns), 2**20):
+            codes = self.encoded(table.rows(outer))
+            # Gaps cost Python time in every block; without them, blocks that fit the cache win.
+            size = 2**21 if codes.min() < 0 else 2**18
+            for rows in blocks(len(codes), self.score_width(codes, left_out), size):
+                own = left_out and left_out.rows(outer).rows(rows)
+                scores[outer][rows] = self.total_scores(codes[rows], estimate, own)
+        return scores
+
+    def score_width(self, data: Array, left_out: Target | None) -> int:
+        return max(len(self.columns), len(self.graphs)) * self.n_classes
+
+    def draw_size(self, data: Array) -> int:
+        return len(self.columns)
+
+    def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        if self.is_mixture:
+            return draw_mixture(self, data, chosen, rng) * weights[0]
+        return draw_one_graph(self, data, chosen, rng, weights)
+
+    def shares(
+        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
+    ) -> Iterator[Share]:
+        if self.is_mixture:
+            raise TypeError(
+                "An average of graphs is not a sum over columns. Explain a SPODE or a TAN fitted "
+                "on the same rows, or use predict_uncertainty."
+            )
+        codes = self.encoded(row)
+        scores = self.log_predictive(codes, estimate)[0]
+        for column, score, alone in zip(self.columns, scores, np.eye(len(scores)), strict=True):
+            draws = self.draw(codes, chosen, rng, alone)[0]
+            yield Share(column, row.cells(column)[0], score, draws)

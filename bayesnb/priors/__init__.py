@@ -1,0 +1,1 @@
+"""Priors as values, and the arithmetic of their conjugate updates."""

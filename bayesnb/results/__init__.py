@@ -1,0 +1,1 @@
+"""Intervals, decisions, explanations and summaries, made without an estimator."""

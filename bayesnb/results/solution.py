@@ -1,0 +1,125 @@
+"""One row's prediction, set out in a textbook's five steps."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesnb.families.base import Share
+from bayesnb.models.state import State
+from bayesnb.priors.estimates import Estimate
+from bayesnb.results.factors import NOTES, Factor, class_factor, column_factors, written
+from bayesnb.results.quantities import Quantity, product, total
+from bayesnb.support import markup
+from bayesnb.tables.table import Table
+
+MOST_WRITTEN_FACTORS = 12
+WIDEST_ALIGNED = 48
+
+
+class Step(NamedTuple):
+    title: str
+    equations: Sequence[tuple[str, str]] = ()
+    notes: Sequence[str] = ()
+
+
+class WorkedSolution(str):
+    """Plain text that a notebook shows as tables."""
+
+    _html: str
+
+    @classmethod
+    def of(cls, steps: Sequence[Step]) -> Self:
+        paragraphs, parts = [], []
+        for number, (title, equations, notes) in enumerate(steps, start=1):
+            width = min(max((len(left) for left, _ in equations), default=0), WIDEST_ALIGNED)
+            lines = [f"{left:<{width}} {right}" for left, right in equations]
+            paragraphs.append("\n   ".join([f"{number}. {title}", *lines, *notes]))
+            parts.append(markup.heading(f"{number}. {title}"))
+            parts += [markup.table(equations)] if equations else []
+            parts += map(markup.paragraph, notes)
+        solution = cls("\n\n".join(paragraphs))
+        solution._html = markup.panel(*parts)
+        return solution
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+def solve(
+    state: State, row: Table, shares: list[Share], estimate: Estimate, best: Any
+) -> WorkedSolution:
+    """Set out `shares`, the class prior's first. `best` is the class that the model predicts."""
+    classes = [f"class = {label}" for label in state.classes.labels]
+    prior = class_factor(state.classes, shares[0], estimate)
+    telling = {share.column for share in shares[1:] if share.score.any()}
+    used = [share for share in shares[1:] if share.column in telling]
+    idle = [share for share in shares[1:] if share.column not in telling]
+    factors = column_factors(state, row, used, estimate)
+    by_class = [[factor.values[k] for factor in (prior, *factors)] for k in range(len(classes))]
+    products = [product(values) for values in by_class]
+    notes = [note for symbol, note in NOTES.items() if any(f.symbol == symbol for f in factors)]
+    source = "fixed" if state.classes.fixed else f'estimate "{estimate.name}"'
+    return WorkedSolution.of(
+        [
+            Step(
+                f"Class priors ({source})",
+                [
+                    (f"P({y})", prior.values[k].after(prior.workings[k]))
+                    for k, y in enumerate(classes)
+                ],
+            ),
+            Step(
+                f'Conditionals (estimate "{estimate.name}")',
+                [_conditional(factor, k, y) for k, y in enumerate(classes) for factor in factors],
+                _left_out(state, row, idle) + notes,
+            ),
+            Step(
+                "Products",
+                [
+                    (f"P({y}) P(row | {y})", result.after(_chain(values, "×"), with_decimal=True))
+                    for y, values, result in zip(classes, by_class, products, strict=True)
+                ],
+            ),
+            _normalisation(classes, products, prior.values),
+            Step("Decision", notes=[f"The most probable class is {best}."]),
+        ]
+    )
+
+
+def _conditional(factor: Factor, k: int, y: str) -> tuple[str, str]:
+    left = f"{factor.symbol}({factor.event} | {factor.given}{y})"
+    return left, factor.values[k].after(factor.workings[k])
+
+
+def _chain(values: Sequence[Quantity], sign: str) -> str:
+    if len(values) > MOST_WRITTEN_FACTORS:
+        return f"{values[0]} {sign} {values[1]} {sign} ... {sign} {values[-1]}"
+    return f" {sign} ".join(map(str, values)) if len(values) > 1 else ""
+
+
+def _left_out(state: State, row: Table, idle: Sequence[Share]) -> list[str]:
+    names = ", ".join(f"{share.column} ({written(share.value)})" for share in idle)
+    notes = [f"Left out, as they carry no evidence: {names}."] if idle else []
+    if unseen := state.ignored(row)[1, 0]:
+        notes.append(f"Levels or words never seen in training, and so ignored: {unseen}.")
+    return notes
+
+
+def _normalisation(classes: list[str], products: list[Quantity], priors: list[Quantity]) -> Step:
+    evidence = total(products)
+    equations = [("P(row)", evidence.after(_chain(products, "+")))]
+    if evidence.log == -np.inf:
+        equations += [
+            (f"P({y} | row)", prior.after(with_decimal=True))
+            for y, prior in zip(classes, priors, strict=True)
+        ]
+        note = "The row is impossible in every class, so each class keeps its prior."
+        return Step("Normalisation", equations, [note])
+    for y, part in zip(classes, products, strict=True):
+        working = " / ".join(f"({q})" if "/" in str(q) else str(q) for q in (part, evidence))
+        equations.append((f"P({y} | row)", part.over(evidence).after(working, with_decimal=True)))
+    return Step("Normalisation", equations)

@@ -1,0 +1,1 @@
+"""PyMC programs, NUTS, and ArviZ's containers."""

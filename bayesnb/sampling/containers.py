@@ -1,0 +1,27 @@
+"""ArviZ's container, which is InferenceData before version 1 and a DataTree since."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from bayesnb.support.numerics import Array
+
+# For each variable, its dimensions and its values.
+Group: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]
+
+
+def to_container(groups: Mapping[str, Group], coords: Mapping[str, Any]) -> Any:
+    import arviz as az
+    import xarray as xr
+
+    datasets = {}
+    for name, variables in groups.items():
+        dataset = xr.Dataset(variables)
+        labels = {dim: list(coords.get(dim, range(size))) for dim, size in dataset.sizes.items()}
+        datasets[name] = dataset.assign_coords(labels)
+    if az.__version__.startswith("0."):
+        return az.InferenceData(**datasets)
+    return xr.DataTree.from_dict(datasets)
+
+
+def read_group(container: Any, name: str) -> Group:
+    return {key: (values.dims, values.values) for key, values in container[name].data_vars.items()}

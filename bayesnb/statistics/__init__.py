@@ -1,0 +1,1 @@
+"""What rows add up to. Statistics add, subtract and scale, and know no prior."""

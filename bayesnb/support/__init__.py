@@ -1,0 +1,1 @@
+"""Checks, numerics, blocks and formatting, which know nothing of the rest."""

@@ -1,0 +1,1 @@
+"""A frame, an array or texts as one encoded table."""

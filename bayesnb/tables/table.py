@@ -1,0 +1,273 @@
+"""One view of arrays, sparse matrices and frames: named columns, read on demand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from copy import copy
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesnb.support.checks import shown
+from bayesnb.support.numerics import Array
+from bayesnb.tables.spelling import BOOLEANS, as_number, is_gap
+
+Column: TypeAlias = Hashable
+Columns: TypeAlias = Sequence[Column]
+Value = TypeVar("Value")
+
+# Sums of a few values this large still fit a float.
+LARGEST = 1e300
+# Below these sizes NumPy takes a fraction of the time that the kernels take to load.
+KERNEL_ROWS = 5_000
+KERNEL_CELLS = 2_000_000
+REMEMBERED_CELLS, REMEMBERED_ROWS = 2**19, 2**15
+
+
+def bad_value(column: Column, value: Any, rule: str) -> ValueError:
+    return ValueError(f"Column {shown(column)} holds {shown(value)}, but {rule}.")
+
+
+def refuse_where(bad: Array, values: Array, columns: Columns, rule: str) -> None:
+    """Raise on the first cell of a (rows, columns) array that breaks a rule."""
+    if bad.any():
+        row, position = np.argwhere(bad)[0]
+        raise bad_value(columns[position], values[row, position], rule)
+
+
+def is_missing(value: Any) -> bool:
+    return pd.isna(value) is True or (isinstance(value, np.generic) and bool(pd.isna(value)))
+
+
+class Table(ABC):
+    """Rows and columns, whatever holds them.
+
+    Attributes
+    ----------
+    named : bool
+        Whether the columns have names of their own, or only positions.
+    large : bool
+        Whether the whole input, of which this may be a block, repays a compiled kernel.
+    documents : bool
+        Whether the input was a flat sequence of strings or token lists.
+    keeps_tokens : bool
+        Whether to hold every text's tokens however many rows there are, for a fit in many passes.
+    whole : (Table, rows) or None
+        The table that these rows came from, if it holds its tokens for them.
+    """
+
+    named = False
+    keeps_tokens = False
+    documents = False
+    is_sparse = False
+    categorical: frozenset[int] = frozenset()
+
+    def __init__(self, data: Any, n_rows: int, columns: Columns, cells: int) -> None:
+        self.data, self.n_rows = data, n_rows
+        self.large = n_rows >= KERNEL_ROWS and cells >= KERNEL_CELLS
+        self.width = max(1, cells // max(1, n_rows))
+        self._name(columns)
+
+    def _name(self, columns: Columns) -> None:
+        self.columns = columns
+        self._positions: dict[Column, int] | None = None
+        self._remembered: dict[Hashable, Any] = {}
+        self.whole: tuple[Table, slice | Array] | None = None
+
+    def renamed(self, columns: Columns) -> Self:
+        table = copy(self)
+        table._name(columns)
+        return table
+
+    def position(self, column: Column) -> int:
+        if isinstance(self.columns, range):
+            return self.columns.index(column)  # type: ignore[arg-type]
+        if self._positions is None:
+            self._positions = {name: position for position, name in enumerate(self.columns)}
+        return self._positions[column]
+
+    def rows(self, which: slice | Array) -> Self:
+        if isinstance(which, slice) and which.indices(self.n_rows) == (0, self.n_rows, 1):
+            return self
+        table = copy(self)
+        table.data, table._remembered = self._take(which), {}
+        table.whole = (self, which) if self.is_small or self.keeps_tokens else None
+        is_slice = isinstance(which, slice)
+        table.n_rows = len(range(self.n_rows)[which] if is_slice else which)  # type: ignore
+        return table
+
+    def _take(self, which: slice | Array) -> Any:
+        return self.data[which]
+
+    def _select(self, columns: Columns) -> Any:
+        """Pick columns of a matrix, as a view when they are adjacent."""
+        if columns is self.columns or columns == self.columns:
+            return self.data
+        positions = [self.position(column) for column in columns]
+        run = range(positions[0], positions[-1] + 1)
+        return self.data[:, slice(run.start, run.stop) if positions == list(run) else positions]
+
+    @abstractmethod
+    def cells(self, column: Column) -> Any:
+        """Return a column as a NumPy or pandas array."""
+
+    def holds_numbers(self, column: Column) -> bool:
+        """Whether the column's type, as opposed to its values, is a number."""
+        return self.cells(column).dtype.kind in "iuf"
+
+    def unchecked_numbers(self, columns: Columns) -> Array:
+        """Return (rows, columns) of any numeric type, without a copy where that is possible."""
+        values = np.empty((self.n_rows, len(columns)), order="F")
+        for position, column in enumerate(columns):
+            values[:, position] = _as_floats(self.cells(column), column)
+        return values
+
+    def numbers(self, columns: Columns) -> Array:
+        """Return read-only, finite float64 (rows, columns), with NaN for a missing cell."""
+        values = np.asarray(self.unchecked_numbers(columns), dtype=float)
+        if (np.abs(values) > LARGEST).any():
+            refuse_where(np.isinf(values), values, columns, "a value must be finite")
+            return values.clip(-LARGEST, LARGEST)
+        return values
+
+    def unchecked_counts(self, columns: Columns) -> sparse.csr_array:
+        return sparse.csr_array(self.unchecked_numbers(columns), dtype=float)
+
+    @property
+    def is_small(self) -> bool:
+        return self.n_rows <= REMEMBERED_ROWS
+
+    def remember(self, key: Hashable, work: Callable[[], Value], always: bool = False) -> Value:
+        """Do some encoding once. A large table cannot spare the memory, but its blocks can."""
+        if key in self._remembered:
+            return self._remembered[key]
+        value = work()
+        if always or self.n_rows * self.width <= REMEMBERED_CELLS:
+            self._remembered[key] = value
+        return value
+
+    def labels(self, column: Column) -> tuple[Array, list[Any]]:
+        """Return each row's position among the distinct values (-1 if missing), and the values."""
+        return self.remember(("labels", column), lambda: self._find_labels(column))
+
+    def _find_labels(self, column: Column) -> tuple[Array, list[Any]]:
+        cells = self.cells(column)
+        if (small := _small_integers(cells)) is not None:
+            present = np.bincount(small) > 0
+            return (present.cumsum() - 1).take(small), np.flatnonzero(present).tolist()
+        try:
+            codes, distinct = pd.factorize(cells, size_hint=64)
+        except TypeError:
+            value = next(cell for cell in cells if not pd.api.types.is_hashable(cell))
+            raise TypeError(
+                f"Column {shown(column)} holds {shown(value)}, which cannot be a category."
+            ) from None
+        values = list(pd.Index(distinct)) if cells.dtype.kind in "mM" else distinct.tolist()
+        return codes, [plain_label(value, column) for value in values]
+
+
+def _small_integers(cells: Any) -> Array | None:
+    """Spot codes that can index a table directly, which is quicker than hashing them."""
+    if not isinstance(cells, np.ndarray) or cells.dtype.kind != "i" or len(cells) < 500:
+        return None
+    cells = np.ascontiguousarray(cells, dtype=np.intp)
+    return cells if cells.view(np.uintp).max() < len(cells) else None
+
+
+def plain_label(value: Any, column: Column) -> Any:
+    """Give 2.0 as 2: a missing cell turns a column of integers into floats."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float):
+        if np.isinf(value):
+            raise bad_value(column, value, "a value must be finite")
+        return int(value) if value.is_integer() else value
+    return value
+
+
+def _as_floats(cells: Any, column: Column) -> Array:
+    if cells.dtype.kind in "iufb":
+        return cells if isinstance(cells, np.ndarray) else cells.to_numpy(float, na_value=np.nan)
+    present = ~np.asarray(pd.isna(cells))
+    objects = np.asarray(pd.Series(cells).astype(object))[present]
+    values = np.full(len(present), np.nan)
+    try:
+        values[present] = objects
+    except (TypeError, ValueError, OverflowError):
+        values[present] = [_as_float(cell, column) for cell in objects]
+    return values
+
+
+def _as_float(cell: Any, column: Column) -> float:
+    if is_number(cell):
+        return float(cell)
+    if is_gap(cell):
+        return np.nan
+    if isinstance(cell, str):
+        number = BOOLEANS.get(cell.strip().lower(), as_number(cell))
+        if number is not None:
+            return number
+    raise bad_value(column, cell, "its family needs numbers") from None
+
+
+def is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+class ArrayTable(Table):
+    def __init__(self, array: Array) -> None:
+        super().__init__(array, len(array), range(array.shape[1]), array.size)
+
+    def cells(self, column: Column) -> Array:
+        return self.data[:, self.position(column)]
+
+    def unchecked_numbers(self, columns: Columns) -> Array:
+        if self.data.dtype.kind in "iufb":
+            return self._select(columns)
+        return super().unchecked_numbers(columns)
+
+
+class SparseTable(Table):
+    is_sparse = True
+
+    def __init__(self, matrix: Any) -> None:
+        rows, width = matrix.shape
+        super().__init__(sparse.csr_array(matrix), rows, range(width), matrix.nnz)
+
+    def _take(self, which: slice | Array) -> sparse.csr_array:
+        if not isinstance(which, slice):
+            return self.data[which]
+        # SciPy's slicing, and its constructor too, would copy the entries.
+        starts = self.data.indptr[which.start : which.stop + 1]
+        block = sparse.csr_array((len(starts) - 1, self.data.shape[1]), dtype=self.data.dtype)
+        entries = slice(starts[0], starts[-1])
+        block.data, block.indices = self.data.data[entries], self.data.indices[entries]
+        block.indptr = starts - starts[0]
+        return block
+
+    def cells(self, column: Column) -> Array:
+        return self.unchecked_numbers([column])[:, 0]
+
+    def unchecked_numbers(self, columns: Columns) -> Array:
+        return self._select(columns).toarray()
+
+    def unchecked_counts(self, columns: Columns) -> sparse.csr_array:
+        return self._select(columns)
+
+
+class FrameTable(Table):
+    """A list of one array a column."""
+
+    def __init__(self, arrays: list[Any], columns: Columns, n_rows: int) -> None:
+        super().__init__(arrays, n_rows, columns, n_rows * len(arrays))
+
+    def _take(self, which: slice | Array) -> list[Any]:
+        return [array[which] for array in self.data]
+
+    def cells(self, column: Column) -> Any:
+        return self.data[self.position(column)]
