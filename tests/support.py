@@ -9,6 +9,7 @@ import pytest
 import bayesnb as bnb
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+MODEL_FILES = Path(__file__).parent / "model_files"
 ESTIMATES = ["mle", "map", "map-constrained", "bayes"]
 NIG = bnb.NormalInverseGamma(mu=0, kappa=1, alpha=1, beta=1)
 

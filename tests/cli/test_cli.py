@@ -23,7 +23,7 @@ from cli_support import (
     write,
 )
 from model_files.write import training_rows
-from support import close
+from support import MODEL_FILES, close
 
 import bayesnb as bnb
 from bayesnb.cli.catalogue import ESTIMATES, FAMILIES, MODELS
@@ -178,7 +178,7 @@ def test_a_model_from_python_predicts_shows_and_updates():
 
 @pytest.mark.filterwarnings("ignore:.*few draws")
 def test_a_sampled_model_predicts_and_shows_but_cannot_update():
-    model = bnb.load(Path(__file__).parent / "model_files/version-1/MCMCNaiveBayes.bnb")
+    model = bnb.load(MODEL_FILES / "version-1/MCMCNaiveBayes.bnb")
     model.save("model.bnb")
     X, y = training_rows()
     assert_agrees(run("predict", "model.bnb", write(X.assign(kind=y))), model, X)

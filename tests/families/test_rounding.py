@@ -1,11 +1,10 @@
 """Rounding is not data, and a far class or an outlier does not blur the others."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from support import MODEL_FILES
 
 import bayesnb as bnb
 
@@ -168,7 +167,7 @@ def test_weights_and_batches_give_the_same_prior():
 
 
 def test_an_early_model_keeps_its_prior_as_it_learns_and_merges():
-    path = Path(__file__).parent / "model_files" / "far-class.bnb"
+    path = MODEL_FILES / "far-class.bnb"
     X, y = far_classes()
     old, new = bnb.load(path), bnb.NaiveBayes().fit(X[1::2], y[1::2])
     prior = bnb.NormalInverseGamma(X.mean(), 0.1, 1, X.var() / 4)

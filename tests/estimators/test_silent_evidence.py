@@ -4,12 +4,12 @@ import tracemalloc
 import unicodedata
 import warnings
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import regex
+from support import MODEL_FILES
 
 import bayesnb as bnb
 from bayesnb.tables.tokens import tokenize
@@ -107,7 +107,7 @@ def test_every_emoji_is_a_token():
 
 
 def test_saved_models_keep_their_tokenizer(tmp_path):
-    saved = bnb.load(Path(__file__).parent / "model_files/version-1/NaiveBayes.bnb")
+    saved = bnb.load(MODEL_FILES / "version-1/NaiveBayes.bnb")
     assert {getattr(term, "token_rules", 1) for term in saved._state.terms} == {1}
     old, new = (bnb.NaiveBayes(bnb.Text()).fit(["good", "bad"], [0, 1]) for _ in range(2))
     old._learned = replace(old._state, terms=(replace(old._state.terms[0], token_rules=1),))

@@ -4,23 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from explain_support import log_odds, sums
 from scipy import sparse, stats
 from sklearn.exceptions import NotFittedError
 from support import ESTIMATES, FEATURES, close, mixed, only
 
 import bayesnb as bnb
-
-
-def log_odds(model, X, lines):
-    """The model's own log odds between the classes that `lines` compares."""
-    sides = lines.groupby("row")[["target", "against"]].first()
-    logs, rows = model.predict_log_proba(X), sides.index
-    target, against = (logs[rows, model.classes_.searchsorted(sides[side])] for side in sides)
-    return target - against
-
-
-def sums(lines):
-    return lines.groupby("row")["log_odds"].agg(lambda shares: shares.sum(skipna=False))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from cli_support import fitting, in_scratch_folder, refused, run  # noqa: F401
 from numba.core.caching import IndexDataCacheFile
-from support import close
+from support import MODEL_FILES, close
 
 import bayesnb as bnb
 from bayesnb.cli.update import run_update
@@ -78,7 +78,7 @@ def test_four_threads_keep_every_row(monkeypatch, method, before, after):
 def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, step):
     import pymc as pm
 
-    model = bnb.load(Path(__file__).parent / "model_files/version-1/MCMCNaiveBayes.bnb")
+    model = bnb.load(MODEL_FILES / "version-1/MCMCNaiveBayes.bnb")
     model.set_params(features=None, class_prior=None, chains=chains, tune=10, draws=10)
     before, take_step, steps = model.summary(), pm.NUTS.step, []
 

@@ -3,39 +3,18 @@
 import copy
 import re
 from fractions import Fraction
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from explain_support import Page, results
 from scipy import stats
 from support import ESTIMATES, FEATURES, NIG, close, column, mixed
 
 import bayesnb as bnb
 
 MARKUP = '<b onclick="x()">&amp;'
-
-
-class Page(HTMLParser):
-    """The tags and the pieces of text that a browser would find."""
-
-    def __init__(self, value):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(value._repr_html_())
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, *dict(attrs)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def results(solution, left):
-    """The last number of each equation whose left side matches."""
-    lines = re.findall(rf"^ +{left} +[=≈].*?(\S+)$", solution, re.MULTILINE)
-    return np.array([float(Fraction(number)) for number in lines])
 
 
 def credit(**settings):

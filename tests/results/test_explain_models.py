@@ -3,10 +3,9 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from explain_support import Page, log_odds, results, sums
 from sklearn.base import clone
 from support import FEATURES, close, mixed
-from test_explain import log_odds, sums
-from test_explain_solution import Page, results
 
 import bayesnb as bnb
 
