@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.estimators.dependent import SHRINKAGE, OneGraphModel
-from bayesnb.networks.information import Rows
+from bayesnb.networks.information import TrainingData
 from bayesnb.networks.layout import Graph
-from bayesnb.networks.search import climb
+from bayesnb.networks.search import hill_climb
 from bayesnb.networks.term import GraphTerm
 from bayesnb.support.checks import check_whole, listed, shown, unknown, warn
 from bayesnb.support.numerics import log_sum_exp, softmax
@@ -53,7 +54,7 @@ class BayesNet(OneGraphModel):
     ) -> None:
         self.edges = edges
         self.max_parents = max_parents
-        self._keep(features, estimate, class_prior, smoothing, shrinkage)
+        self._store_parameters(features, estimate, class_prior, smoothing, shrinkage)
 
     def _given_parents(self) -> dict[Column, list[Column]]:
         parents: dict[Column, list[Column]] = {}
@@ -74,11 +75,11 @@ class BayesNet(OneGraphModel):
     def _named_columns(self) -> Sequence[Column]:
         return [c for child, parents in self._given_parents().items() for c in (*parents, child)]
 
-    def _structure(self, rows: Rows) -> Sequence[Graph]:
+    def _structure(self, data: TrainingData) -> Sequence[Graph]:
         if self.edges is None:
-            return [climb(rows, check_whole("max_parents", self.max_parents, least=0))]
+            return [hill_climb(data, check_whole("max_parents", self.max_parents, least=0))]
         parents = self._given_parents()
-        return [tuple(tuple(map(rows.columns.index, parents.get(c, ()))) for c in rows.columns)]
+        return [tuple(tuple(map(data.columns.index, parents.get(c, ()))) for c in data.columns)]
 
     def query(self, column: Column, given: Mapping[Column, Any] | None = None) -> pd.Series:
         """Return the distribution of one node, given values of any others.
@@ -108,9 +109,7 @@ class BayesNet(OneGraphModel):
                 logs = logs + term.scores(row, self._estimate)
                 continue
             codes = self._codes(term, given)
-            if unseen := [
-                term.columns[node] for node in np.flatnonzero(codes[0] == UNSEEN).tolist()
-            ]:
+            if unseen := list(compress(term.columns, codes[0] == UNSEEN)):
                 warn(f"The value given for {listed(unseen)} was never seen, and is ignored.")
             if asked and term is asked[0]:
                 codes = codes.repeat(len(term.levels[asked[1]]), axis=0)

@@ -12,7 +12,7 @@ from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.families.binned import Binned
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.models.state import State
-from bayesnb.networks.information import MOST_LEVELS, Rows
+from bayesnb.networks.information import MOST_LEVELS, TrainingData
 from bayesnb.networks.layout import Graph
 from bayesnb.networks.term import GraphTerm
 from bayesnb.priors.distributions import Dirichlet, Prior
@@ -36,7 +36,7 @@ class DependenceModel(ClosedFormClassifier):
     shrinkage: float
     _for_numbers = Binned()
 
-    def _keep(
+    def _store_parameters(
         self, features: Any, estimate: str, class_prior: Any, smoothing: Any, shrinkage: float
     ) -> None:
         self.features = features
@@ -46,7 +46,7 @@ class DependenceModel(ClosedFormClassifier):
         self.shrinkage = shrinkage
 
     @abstractmethod
-    def _structure(self, rows: Rows) -> Sequence[Graph]:
+    def _structure(self, data: TrainingData) -> Sequence[Graph]:
         """Choose the graph, or the graphs to average."""
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
@@ -88,12 +88,12 @@ class DependenceModel(ClosedFormClassifier):
         self, term: GraphTerm, rest: State, table: Table, target: Target
     ) -> tuple[GraphTerm, Array]:
         """Return an empty term with the structure that these rows choose, and its nodes' sizes."""
-        counted = GraphTerm.over(term.margins, [((),) * len(term.columns)], term.shrinkage).observe(
-            table, target
-        )
-        rows = Rows(lambda: counted.encode(table), counted.layout.sizes, target, term.columns)
-        term = GraphTerm.over(term.margins, self._structure(rows), term.shrinkage)
-        return self._refine(term, rest, table, target), rows.sizes
+        no_edges = GraphTerm.over(term.margins, [((),) * len(term.columns)], term.shrinkage)
+        counted = no_edges.observe(table, target)
+        sizes = counted.layout.sizes
+        data = TrainingData(lambda: counted.encode(table), sizes, target, term.columns)
+        term = GraphTerm.over(term.margins, self._structure(data), term.shrinkage)
+        return self._refine(term, rest, table, target), sizes
 
     def _graph_terms(self) -> list[GraphTerm]:
         return [term for term in self._state.terms if isinstance(term, GraphTerm)]

@@ -10,7 +10,12 @@ from scipy.optimize import minimize
 from bayesnb.estimators.dependent import SHRINKAGE, DependenceModel, OneGraphModel
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
-from bayesnb.networks.information import Rows, ranked_parents, spanning_tree, super_parent_graphs
+from bayesnb.networks.information import (
+    TrainingData,
+    ranked_parents,
+    spanning_tree,
+    super_parent_graphs,
+)
 from bayesnb.networks.layout import Graph
 from bayesnb.networks.term import GraphTerm
 from bayesnb.priors.estimates import BAYES
@@ -69,18 +74,17 @@ class SPODE(OneGraphModel):
         shrinkage: float = SHRINKAGE,
     ) -> None:
         self.parent = parent
-        self._keep(features, estimate, class_prior, smoothing, shrinkage)
+        self._store_parameters(features, estimate, class_prior, smoothing, shrinkage)
 
     def _named_columns(self) -> Sequence[Column]:
         return () if self.parent is None else (self.parent,)
 
-    def _structure(self, rows: Rows) -> Sequence[Graph]:
+    def _structure(self, data: TrainingData) -> Sequence[Graph]:
         if self.parent is not None:
-            return super_parent_graphs(
-                len(rows.sizes), rows.linkable, [rows.columns.index(self.parent)]
-            )
-        rows.check_pairs()
-        return super_parent_graphs(len(rows.sizes), rows.linkable, rows.linkable)
+            centre = data.columns.index(self.parent)
+            return super_parent_graphs(len(data.sizes), data.linkable, [centre])
+        data.check_pairs()
+        return super_parent_graphs(len(data.sizes), data.linkable, data.linkable)
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
         if not term.is_mixture:
@@ -119,12 +123,12 @@ class AODE(DependenceModel):
         shrinkage: float = SHRINKAGE,
     ) -> None:
         self.weights = weights
-        self._keep(features, estimate, class_prior, smoothing, shrinkage)
+        self._store_parameters(features, estimate, class_prior, smoothing, shrinkage)
 
-    def _structure(self, rows: Rows) -> Sequence[Graph]:
+    def _structure(self, data: TrainingData) -> Sequence[Graph]:
         check_choice("weights", self.weights, ("equal", "learned"))
-        rows.check_pairs()
-        return super_parent_graphs(len(rows.sizes), rows.linkable, rows.linkable)
+        data.check_pairs()
+        return super_parent_graphs(len(data.sizes), data.linkable, data.linkable)
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
         if self.weights == "equal" or not term.is_mixture:
@@ -166,10 +170,10 @@ class TAN(OneGraphModel):
         smoothing: float | str = 1.0,
         shrinkage: float = SHRINKAGE,
     ) -> None:
-        self._keep(features, estimate, class_prior, smoothing, shrinkage)
+        self._store_parameters(features, estimate, class_prior, smoothing, shrinkage)
 
-    def _structure(self, rows: Rows) -> Sequence[Graph]:
-        return [spanning_tree(rows)]
+    def _structure(self, data: TrainingData) -> Sequence[Graph]:
+        return [spanning_tree(data)]
 
 
 class KDB(OneGraphModel):
@@ -200,7 +204,7 @@ class KDB(OneGraphModel):
         shrinkage: float = SHRINKAGE,
     ) -> None:
         self.k = k
-        self._keep(features, estimate, class_prior, smoothing, shrinkage)
+        self._store_parameters(features, estimate, class_prior, smoothing, shrinkage)
 
-    def _structure(self, rows: Rows) -> Sequence[Graph]:
-        return [ranked_parents(rows, check_whole("k", self.k, least=0))]
+    def _structure(self, data: TrainingData) -> Sequence[Graph]:
+        return [ranked_parents(data, check_whole("k", self.k, least=0))]

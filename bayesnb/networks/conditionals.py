@@ -30,7 +30,7 @@ class Conditionals:
         estimate: Estimate,
     ) -> None:
         self.layout, self.margins, self.estimate = layout, margins, estimate
-        self.strength = 0.0 if not estimate.uses_prior else shrinkage
+        self.strength = shrinkage if estimate.uses_prior else 0.0
         self.counts = np.vstack([*(margin.counts for margin in margins), counts])
         self._own_prior = np.vstack(
             [np.broadcast_to(m.dirichlet.prior, m.counts.shape) for m in margins]
@@ -38,6 +38,10 @@ class Conditionals:
         sizes = layout.shapes[layout.contexts, 0]
         stacked = DirichletTables(self.counts, self._own_prior, sizes)
         self.sizes, self.context, self.totals = sizes, stacked.owner, stacked.totals
+
+    @property
+    def n_classes(self) -> int:
+        return self.counts.shape[1]
 
     def _shrink(self, counts: Array, totals: Array, lower: Array) -> Array:
         if self.strength:
@@ -57,9 +61,7 @@ class Conditionals:
 
     @cached_property
     def probabilities(self) -> Array:
-        return self._build(
-            [margin.dirichlet.probabilities(self.estimate) for margin in self.margins]
-        )
+        return self._build([m.dirichlet.probabilities(self.estimate) for m in self.margins])
 
     @cached_property
     def table(self) -> LookupTable:
@@ -121,17 +123,13 @@ class Conditionals:
             counts = cleared(self.counts[cells] - own * here)
             totals = cleared(self.totals[self.context[cells]] - own * alongside)
             if (lower := int(self.layout.lower_table[table])) >= 0:
-                return self._shrink(
-                    counts, totals, probability(lower, self.layout.lower[cells], rows)
-                )
-            start = self.layout.starts[table]
-            pseudo = self.estimate.pseudo_counts(
-                self._own_prior[start : start + self.layout.sizes[table]]
-            )
+                toward = probability(lower, self.layout.lower[cells], rows)
+                return self._shrink(counts, totals, toward)
+            start, size = self.layout.starts[table], self.layout.sizes[table]
+            pseudo = self.estimate.pseudo_counts(self._own_prior[start : start + size])
             gone = vanished[rows, table].reshape(*held.shape, 1)
             pseudo_totals = pseudo.sum(axis=0) - gone * pseudo[0]
-            return proportions(
-                counts, totals, pseudo[cells - start] * ~(gone & here), pseudo_totals
-            )
+            added = pseudo[cells - start] * ~(gone & here)
+            return proportions(counts, totals, added, pseudo_totals)
 
         return lambda table, cells, rows: log(probability(table, cells, rows))

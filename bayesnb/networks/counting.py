@@ -34,10 +34,8 @@ def count_pairs(codes: Array, sizes: Array, target: Target) -> Iterator[Array]:
 def count_tables(layout: Layout, codes: Array, target: Target) -> Array:
     """Return (cells, classes) for the tables after the nodes' own; a row counts where complete."""
     tables, n_classes = np.arange(len(layout.sizes), len(layout.tables)), target.n_classes
-    pairs = layout.n_own_cells**2
-    if len(layout.by_order) == 1 and pairs <= min(
-        PRODUCTS_A_COUNT * len(tables), MOST_NUMBERS / n_classes
-    ):
+    most_pairs = min(PRODUCTS_A_COUNT * len(tables), MOST_NUMBERS / n_classes)
+    if len(layout.by_order) == 1 and layout.n_own_cells**2 <= most_pairs:
         return layout.from_pairs(np.stack(list(count_pairs(codes, layout.sizes, target)), axis=2))
     # Shifted by one cell, so that the cell -1 falls in a first row that is cut off.
     counts = np.zeros((layout.n_cells + 1) * n_classes)

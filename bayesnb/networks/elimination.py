@@ -32,7 +32,7 @@ class Elimination:
     cells: int
 
     def split(self, codes: Array) -> Array:
-        """Share the gap's log likelihood equally among its observed children: (rows, nodes)."""
+        """Share the log likelihood equally among the observed children: (rows, nodes)."""
         shares = np.zeros((len(self.rows), codes.shape[1]))
         shares[:, self.touched] = codes[self.rows][:, self.touched] >= 0
         return shares / shares.sum(axis=1, keepdims=True)
@@ -46,21 +46,21 @@ def plan_eliminations(
         for parent in parents:
             children[parent].append(node)
     missing = codes < 0
-    suspects = [node for node in children if missing[:, node].any()]
+    absent = [node for node in children if missing[:, node].any()]
     # A missing node matters only if something below it is observed: otherwise it sums to 1.
     matters, before = ~missing, -1
-    while suspects and (now := int(matters.sum())) != before:
+    while absent and (now := int(matters.sum())) != before:
         before = now
-        for node in suspects:
+        for node in absent:
             matters[:, node] |= matters[:, children[node]].any(axis=1)
-    hidden = (matters & missing)[:, suspects]
+    hidden = (matters & missing)[:, absent]
     patterns = defaultdict(list)
     for row in np.flatnonzero(hidden.any(axis=1)).tolist():
         patterns[hidden[row].tobytes()].append(row)
-    touches = {node: {node, *children[node]} for node in suspects}
+    touches = {node: {node, *children[node]} for node in absent}
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for rows in patterns.values():
-        for group in _connected([suspects[j] for j in np.flatnonzero(hidden[rows[0]])], touches):
+        for group in _connected([absent[j] for j in np.flatnonzero(hidden[rows[0]])], touches):
             groups[group] += rows
     for group, rows in groups.items():
         touched = sorted(set().union(*(touches[node] for node in group)))
@@ -86,7 +86,7 @@ def _without(layout: Layout, table: int, hidden: tuple[int, ...]) -> int:
 
 
 def _connected(nodes: list[int], touches: dict[int, set[int]]) -> Iterator[tuple[int, ...]]:
-    """Group the nodes that appear in a table together."""
+    """Group the nodes that appear in a table together, far quicker than SciPy for so few."""
     while nodes:
         group = [nodes.pop()]
         for member in group:
@@ -96,13 +96,13 @@ def _connected(nodes: list[int], touches: dict[int, set[int]]) -> Iterator[tuple
         yield tuple(sorted(group))
 
 
-def sum_out(layout: Layout, gap: Elimination, codes: Array, lookup: Lookup, width: int) -> Array:
-    """Return the log probability of the gap's observed children: (rows, width)."""
-    result = np.empty((len(gap.rows), width))
-    for part in blocks(len(gap.rows), gap.cells * width * len(gap.tables), 2**22):
-        rows = gap.rows[part]
-        factors = [_factor(layout, table, gap, codes[rows], rows, lookup) for table in gap.tables]
-        for node in gap.order:
+def sum_out(layout: Layout, plan: Elimination, codes: Array, lookup: Lookup, width: int) -> Array:
+    """Return the log probability of the hidden nodes' observed children: (rows, width)."""
+    result, hidden, tables = np.empty((len(plan.rows), width)), plan.hidden, plan.tables
+    for part in blocks(len(plan.rows), plan.cells * width * len(tables), 2**22):
+        rows = plan.rows[part]
+        factors = [_factor(layout, t, hidden, codes[rows], rows, lookup) for t in tables]
+        for node in plan.order:
             near = [(scope, logs) for scope, logs in factors if node in scope]
             factors = [(scope, logs) for scope, logs in factors if node not in scope]
             union = sorted({member for scope, _ in near for member in scope})
@@ -133,17 +133,16 @@ def _elimination_order(scopes: list[frozenset[int]], sizes: list[int]) -> tuple[
 
 
 def _factor(
-    layout: Layout, table: int, gap: Elimination, codes: Array, rows: Array, lookup: Lookup
+    layout: Layout, table: int, hidden: tuple[int, ...], codes: Array, rows: Array, lookup: Lookup
 ) -> tuple[list[int], Array]:
     """Look a table up at the observed values, with an axis for each hidden node in it."""
     strides = dict(zip(layout.tables[table], layout.strides[table].tolist(), strict=False))
-    scope = sorted(node for node in strides if node in gap.hidden)
-    known = [node for node in strides if node not in gap.hidden]
+    scope = sorted(node for node in strides if node in hidden)
+    known = [node for node in strides if node not in hidden]
     # A row that lacks one of the others has nothing observed below it, so the factor is 1.
     applies = (codes[:, known] >= 0).all(axis=1)
-    cells = layout.starts[table] + codes[:, known].clip(min=0) @ np.array(
-        [strides[n] for n in known], int
-    )
+    steps = np.array([strides[node] for node in known], int)
+    cells = layout.starts[table] + codes[:, known].clip(min=0) @ steps
     for node in scope:
         cells = cells[..., None] + strides[node] * np.arange(layout.sizes[node])
     logs = lookup(table, cells.clip(max=layout.n_cells - 1), rows)

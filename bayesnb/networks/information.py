@@ -19,7 +19,7 @@ DIGITS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TrainingData:
     """The training rows as codes (rows, nodes), from which a structure is learned."""
 
     read: Callable[[], Array]
@@ -66,9 +66,8 @@ class Rows:
         totals = by_node(singles, 1)
         with_class = by_node(_n_log_n(singles).sum(axis=0) - _n_log_n(singles.sum(axis=0)), 0)
         with_class += _n_log_n(totals.sum(axis=0)) - _n_log_n(totals).sum(axis=0)
-        return divide(with_class, totals.sum(axis=0)).round(DIGITS), divide(joint, present).round(
-            DIGITS
-        )
+        with_class, between = divide(with_class, totals.sum(axis=0)), divide(joint, present)
+        return with_class.round(DIGITS), between.round(DIGITS)
 
     def graph(self, parents: dict[int, list[int]]) -> Graph:
         """Turn parents among the linkable nodes into a graph over all of them."""
@@ -91,11 +90,12 @@ def super_parent_graphs(
     return graphs or [((),) * n_nodes]
 
 
-def spanning_tree(rows: Rows) -> Graph:
+def spanning_tree(data: TrainingData) -> Graph:
     """Grow the maximum spanning tree (Prim), from the node that says most about the class."""
-    if len(rows.linkable) < 2:
-        return rows.graph({})
-    with_class, between = rows.information
+    if len(data.linkable) < 2:
+        return data.graph({})
+    with_class, between = data.information
+    # SciPy's minimum_spanning_tree is slower on a complete graph, and breaks ties otherwise.
     root = int(with_class.argmax())
     parents: dict[int, list[int]] = {root: []}
     nearest = np.full(len(between), root)
@@ -106,17 +106,17 @@ def spanning_tree(rows: Rows) -> Graph:
         node = int(outside.argmax())
         parents[node] = [int(nearest[node])]
         nearest[between[node] > strength] = node
-    return rows.graph(parents)
+    return data.graph(parents)
 
 
-def ranked_parents(rows: Rows, most: int) -> Graph:
+def ranked_parents(data: TrainingData, most: int) -> Graph:
     """Rank nodes by what they say about the class; each takes its closest from those above it."""
-    if len(rows.linkable) < 2 or most == 0:
-        return rows.graph({})
-    with_class, between = rows.information
+    if len(data.linkable) < 2 or most == 0:
+        return data.graph({})
+    with_class, between = data.information
     ranked = np.argsort(-with_class, kind="stable")
     parents = {}
     for place, node in enumerate(ranked.tolist()):
         closest = np.argsort(-between[node, ranked[:place]], kind="stable")[:most]
         parents[node] = ranked[closest].tolist()
-    return rows.graph(parents)
+    return data.graph(parents)

@@ -7,23 +7,23 @@ from math import prod
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.networks.information import Rows
+from bayesnb.networks.information import TrainingData
 from bayesnb.networks.layout import MOST_NUMBERS, Graph
 from bayesnb.support.numerics import Array
 
 # The prior's weight in rows, spread evenly over a table (BDeu), so equivalent graphs score alike.
 PRIOR_ROWS = 4.0
 PATIENCE = 25
-MOST_NODES_FOR_ESCAPES = 20
+MOST_NODES_FOR_RESTARTS = 20
 
 
 class Scorer:
     """Log Bayes factors for a node's parents against none, on the rows where all are present."""
 
-    def __init__(self, rows: Rows, most_parents: int) -> None:
-        self.codes = np.ascontiguousarray(rows.codes[:, rows.linkable].T)
-        self.gappy = self.codes.min(axis=1) < 0
-        self.sizes, self.target = rows.sizes[rows.linkable].tolist(), rows.target
+    def __init__(self, data: TrainingData, most_parents: int) -> None:
+        self.codes = np.ascontiguousarray(data.codes[:, data.linkable].T)
+        self.has_missing = self.codes.min(axis=1) < 0
+        self.sizes, self.target = data.sizes[data.linkable].tolist(), data.target
         self.most_parents = most_parents
         self.most_cells = MOST_NUMBERS // (most_parents * len(self.sizes))
         self.score = cache(self._score)
@@ -36,13 +36,16 @@ class Scorer:
         cells, weights = self.target.codes.astype(np.intp), self.target.weights
         for j in members:
             cells = cells * self.sizes[j] + self.codes[j]
-        if self.gappy[members].any():
+        if self.has_missing[members].any():
             complete = (self.codes[members] >= 0).all(axis=0)
             cells, weights = cells[complete], None if weights is None else weights[complete]
-        counts = np.bincount(cells, weights, size).reshape(
-            self.target.n_classes, -1, self.sizes[node]
-        )
+        shape = self.target.n_classes, -1, self.sizes[node]
+        counts = np.bincount(cells, weights, size).reshape(shape)
         return _log_evidence(counts) - _log_evidence(counts.sum(axis=1))
+
+    def ranked(self, node: int, parents: frozenset[int]) -> list[int]:
+        """Order parents by what each gains alone, the most first."""
+        return sorted(parents, key=lambda p: (-round(self.score(node, frozenset([p])), 6), p))
 
     def toggles(self, node: int, parents: frozenset[int]) -> list[float]:
         """Give the gain from adding or removing each other node as a parent."""
@@ -59,20 +62,15 @@ def _log_evidence(counts: Array) -> float:
     return part(counts) - part(counts.sum(axis=-1))
 
 
-def climb(rows: Rows, most_parents: int) -> Graph:
-    if len(rows.linkable) < 2 or most_parents == 0:
-        return rows.graph({})
-    rows.check_pairs()
-    scorer = Scorer(rows, most_parents)
-    parents = _tabu_search(scorer, [frozenset()] * len(rows.linkable))
-    while len(parents) <= MOST_NODES_FOR_ESCAPES and (better := _escape(scorer, parents)):
+def hill_climb(data: TrainingData, most_parents: int) -> Graph:
+    if len(data.linkable) < 2 or most_parents == 0:
+        return data.graph({})
+    data.check_pairs()
+    scorer = Scorer(data, most_parents)
+    parents = _tabu_search(scorer, [frozenset()] * len(data.linkable))
+    while len(parents) <= MOST_NODES_FOR_RESTARTS and (better := _restart(scorer, parents)):
         parents = better
-    return rows.graph(
-        {
-            node: sorted(chosen, key=lambda p: (-round(scorer.score(node, frozenset([p])), 6), p))
-            for node, chosen in enumerate(parents)
-        }
-    )
+    return data.graph({node: scorer.ranked(node, chosen) for node, chosen in enumerate(parents)})
 
 
 def _adjacency(parents: list[frozenset[int]]) -> tuple[Array, Array]:
@@ -88,10 +86,10 @@ def _adjacency(parents: list[frozenset[int]]) -> tuple[Array, Array]:
 
 def _tabu_search(scorer: Scorer, start: list[frozenset[int]]) -> list[frozenset[int]]:
     """Take the best addition, removal or reversal that leads somewhere new, even downhill."""
-    parents, best, gain, waited = start, start, 0.0, 0
+    parents, best, gain, stalled = start, start, 0.0, 0
     visited = {tuple(start)}
     toggles = np.array([scorer.toggles(node, chosen) for node, chosen in enumerate(start)]).T
-    while waited < PATIENCE:
+    while stalled < PATIENCE:
         edges, paths = _adjacency(parents)
         can_toggle, can_reverse = paths.T == 0, (edges > 0) & (edges @ paths == 0)
         moves = np.where([can_toggle, can_reverse], [toggles, toggles + toggles.T], -np.inf)
@@ -104,16 +102,16 @@ def _tabu_search(scorer: Scorer, start: list[frozenset[int]]) -> list[frozenset[
                 return best
             if tuple(moved) not in visited:
                 break
-        parents, gain, waited = moved, gain + moves.flat[move], waited + 1
+        parents, gain, stalled = moved, gain + moves.flat[move], stalled + 1
         visited.add(tuple(parents))
         for changed in (node, source):
             toggles[:, changed] = scorer.toggles(changed, parents[changed])
         if gain > 1e-6:
-            best, gain, waited = parents, 0.0, 0
+            best, gain, stalled = parents, 0.0, 0
     return best
 
 
-def _escape(scorer: Scorer, parents: list[frozenset[int]]) -> list[frozenset[int]] | None:
+def _restart(scorer: Scorer, parents: list[frozenset[int]]) -> list[frozenset[int]] | None:
     """Look for a better peak from starts that single edges cannot reach."""
 
     def total(graph: list[frozenset[int]]) -> float:

@@ -12,7 +12,7 @@ from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.networks.conditionals import Conditionals
 from bayesnb.networks.counting import count_tables
 from bayesnb.networks.draws import draw_mixture, draw_one_graph
-from bayesnb.networks.elimination import Elimination, plan_eliminations, sum_out
+from bayesnb.networks.elimination import plan_eliminations, sum_out
 from bayesnb.networks.layout import Graph, Layout
 from bayesnb.priors.estimates import BAYES, MAP, Estimate
 from bayesnb.statistics.base import subtract_counts
@@ -84,14 +84,10 @@ class GraphTerm(Term):
 
     def _with(self, margins: Any, counts: Array | None = None) -> Self:
         """Swap the margins, keeping the layout if their levels are the same."""
-        term = replace(
-            self, margins=tuple(margins), counts=self.counts if counts is None else counts
-        )
-        if (
-            "layout" in self.__dict__
-            and term.n_classes <= self.n_classes
-            and term.levels == self.levels
-        ):
+        counts = self.counts if counts is None else counts
+        term = replace(self, margins=tuple(margins), counts=counts)
+        reusable = "layout" in self.__dict__ and term.n_classes <= self.n_classes
+        if reusable and term.levels == self.levels:
             term.__dict__["layout"] = self.layout
         return term
 
@@ -120,11 +116,8 @@ class GraphTerm(Term):
 
     def plus(self, other: Self) -> Self:
         alike = [margin.columns for margin in self.margins] == [m.columns for m in other.margins]
-        if not (
-            alike
-            and self.graphs == other.graphs
-            and np.array_equal(self.log_weights, other.log_weights)
-        ):
+        same_weights = np.array_equal(self.log_weights, other.log_weights)
+        if not (alike and same_weights and self.graphs == other.graphs):
             raise ValueError(
                 f"Cannot merge: the models have different graphs over {listed(self.columns)}. "
                 "Use partial_fit, or fix the structure with BayesNet(edges) or SPODE(parent)."
@@ -140,10 +133,8 @@ class GraphTerm(Term):
             nodes = layout.tables[layout.table_of[layout.n_own_cells + cell]]
             return f"the table of {listed(self.columns[node] for node in nodes)}"
 
-        left = self._with(
-            self.margins, subtract_counts(self.counts, other._counts_on(self), subject)
-        )
-        return term._with(term.margins, left._counts_on(term))
+        left = subtract_counts(self.counts, other._counts_on(self), subject)
+        return term._with(term.margins, self._with(self.margins, left)._counts_on(term))
 
     def scaled(self, factor: float) -> Self:
         return self._with((margin.scaled(factor) for margin in self.margins), self.counts * factor)
@@ -183,8 +174,11 @@ class GraphTerm(Term):
 
     def _pieces(
         self, codes: Array, estimate: Estimate, left_out: Target | None, by_node: bool
-    ) -> Iterator[tuple[Array, list[tuple[Elimination, Array, Array]]]]:
-        """For each graph, score the complete tables; then each gap, with its split among nodes."""
+    ) -> Iterator[tuple[Array, list[tuple[Array, Array, Array]]]]:
+        """For each graph, score the complete tables, and list what has a parent summed out.
+
+        That is given as (rows, their split among the nodes, log probabilities).
+        """
         layout, tables = self.layout, self.conditionals(estimate)
         lookup, unlearned = tables.lookup, np.zeros(len(codes), bool)
         if left_out is not None:
@@ -214,23 +208,21 @@ class GraphTerm(Term):
                 others = read(cells, tables.left_out_tables[0])
                 direct = replace_own(others, own, own_logs if by_node else own_logs.sum(axis=1))
                 direct[unlearned] = np.nan
-            gaps = plan_eliminations(layout, number, codes, self.n_classes) if incomplete else ()
-            yield (
-                direct,
-                [
-                    (gap, gap.split(codes), sum_out(layout, gap, codes, lookup, self.n_classes))
-                    for gap in gaps
-                ],
-            )
+            plans = plan_eliminations(layout, number, codes, self.n_classes) if incomplete else ()
+            summed = []
+            for plan in plans:
+                logs = sum_out(layout, plan, codes, lookup, self.n_classes)
+                summed.append((plan.rows, plan.split(codes)[..., None], logs))
+            yield direct, summed
 
     def graph_scores(
         self, codes: Array, estimate: Estimate, left_out: Target | None = None
     ) -> Array:
         """Return log p(row | class) under each graph: (rows, graphs, classes)."""
         scores = np.empty((len(self.graphs), len(codes), self.n_classes))
-        for number, (direct, gaps) in enumerate(self._pieces(codes, estimate, left_out, False)):
-            for gap, _, logs in gaps:
-                direct[gap.rows] += logs
+        for number, (direct, summed) in enumerate(self._pieces(codes, estimate, left_out, False)):
+            for rows, _, logs in summed:
+                direct[rows] += logs
             scores[number] = direct
         return scores.swapaxes(0, 1)
 
@@ -245,18 +237,16 @@ class GraphTerm(Term):
     ) -> Array:
         if self.is_mixture:
             return self.total_scores(data, estimate, left_out)[:, None]
-        ((scores, gaps),) = self._pieces(data, estimate, left_out, True)
-        for gap, split, logs in gaps:
-            scores[gap.rows] += split[..., None] * np.where(
-                split[..., None] > 0, logs[:, None], 0.0
-            )
+        ((scores, summed),) = self._pieces(data, estimate, left_out, True)
+        for rows, split, logs in summed:
+            scores[rows] += split * np.where(split > 0, logs[:, None], 0.0)
         return scores
 
     def scores(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
         scores = np.empty((table.n_rows, self.n_classes))
         for outer in blocks(table.n_rows, len(self.columns), 2**20):
             codes = self.encoded(table.rows(outer))
-            # Gaps cost Python time in every block; without them, blocks that fit the cache win.
+            # Missing cells cost Python time a block; without them, blocks that fit the cache win.
             size = 2**21 if codes.min() < 0 else 2**18
             for rows in blocks(len(codes), self.score_width(codes, left_out), size):
                 own = left_out and left_out.rows(outer).rows(rows)
@@ -266,13 +256,12 @@ class GraphTerm(Term):
     def score_width(self, data: Array, left_out: Target | None) -> int:
         return max(len(self.columns), len(self.graphs)) * self.n_classes
 
-    def draw_size(self, data: Array) -> int:
-        return len(self.columns)
-
     def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        tables = self.conditionals(BAYES)
         if self.is_mixture:
-            return draw_mixture(self, data, chosen, rng) * weights[0]
-        return draw_one_graph(self, data, chosen, rng, weights)
+            by_graph = self.graph_scores(data, BAYES) + self.log_weights[:, None]
+            return draw_mixture(tables, data, chosen, rng, by_graph) * weights[0]
+        return draw_one_graph(tables, data, chosen, rng, weights)
 
     def shares(
         self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
