@@ -18,12 +18,6 @@ from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
 
-# An unbounded column speaks freely up to about this many nats, and logarithmically beyond.
-LINEAR_NATS = 5.0
-IMPOSSIBLE_NATS = 30.0
-# Fitting costs the square of the number of weights, so a term any wider shares one.
-MOST_WEIGHTS_A_TERM = 500
-
 
 class Source(Protocol):
     def scores(self, table: Table) -> SourceScores: ...
@@ -35,20 +29,8 @@ class Source(Protocol):
         ...
 
 
-def relative(scores: Array, soft_clip: bool) -> Array:
-    """Measure scores from the best class, on axis 1, and make them finite."""
-    top = scores.max(axis=1, keepdims=True)
-    scores = scores - np.where(np.isfinite(top), top, 0.0)
-    scores[np.isneginf(scores)] = -IMPOSSIBLE_NATS
-    return LINEAR_NATS * np.arcsinh(scores / LINEAR_NATS) if soft_clip else scores
-
-
 def _is_mixture(term: Term) -> TypeGuard[GraphTerm]:
     return isinstance(term, GraphTerm) and term.is_mixture
-
-
-def _is_wide(term: Term) -> bool:
-    return len(term.names) > MOST_WEIGHTS_A_TERM
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +40,11 @@ class TermScores:
     terms: tuple[Term, ...]
     estimate: Estimate
     n_classes: int
+    # An unbounded column counts in full up to about this many nats, and logarithmically beyond.
+    linear_nats: float = 5.0
+    impossible_nats: float = 30.0
+    # Fitting costs the square of the number of weights, so a term any wider shares one.
+    most_weights_a_term: int = 500
 
     @classmethod
     def of(cls, terms: Sequence[Term], estimate: Estimate, n_classes: int) -> "TermScores":
@@ -71,11 +58,20 @@ class TermScores:
             yield term, slice(start, stop)
             start = stop
 
-    @staticmethod
-    def _names(term: Term) -> Sequence[Column]:
+    def _relative(self, scores: Array, soft_clip: bool) -> Array:
+        """Measure scores from the best class, on axis 1, and make them finite."""
+        top = scores.max(axis=1, keepdims=True)
+        scores = scores - np.where(np.isfinite(top), top, 0.0)
+        scores[np.isneginf(scores)] = -self.impossible_nats
+        return self.linear_nats * np.arcsinh(scores / self.linear_nats) if soft_clip else scores
+
+    def _is_wide(self, term: Term) -> bool:
+        return len(term.names) > self.most_weights_a_term
+
+    def _names(self, term: Term) -> Sequence[Column]:
         if _is_mixture(term):
             return [term.columns[max(graph)[0]] for graph in term.graphs]
-        return [f"({len(term.names):,} columns)"] if _is_wide(term) else term.names
+        return [f"({len(term.names):,} columns)"] if self._is_wide(term) else term.names
 
     def names(self) -> list[Column]:
         return [name for term in self.terms for name in self._names(term)]
@@ -83,26 +79,26 @@ class TermScores:
     def scores(self, table: Table, left_out: Target | None = None) -> SourceScores:
         scores, lengths = np.empty((table.n_rows, self.n_classes, len(self.names()))), []
         for term, place in self._slices():
-            if _is_wide(term):
+            if self._is_wide(term):
                 scores[:, :, place.start] = self._summed(term, table, left_out)
                 continue
             data = term.encoded(table)
             score = term.graph_scores if _is_mixture(term) else term.log_predictive
             for rows in blocks(table.n_rows, term.score_width(data, left_out), 2**20):
                 part = score(data[rows], self.estimate, left_out and left_out.rows(rows))
-                scores[rows, :, place] = relative(part.swapaxes(1, 2), term.unbounded)
+                scores[rows, :, place] = self._relative(part.swapaxes(1, 2), term.unbounded)
             if isinstance(term, MultinomialTerm):
                 lengths.append(np.log1p(term.lengths(data, left_out)))
         return SourceScores(scores, np.reshape(lengths, (len(lengths), table.n_rows)).T)
 
     def _summed(self, term: Term, table: Table, left_out: Target | None) -> Array:
         if not term.unbounded and not self.estimate.has_zeros:  # Nothing to soft_clip.
-            return relative(term.scores(table, self.estimate, left_out), False)
+            return self._relative(term.scores(table, self.estimate, left_out), False)
         total = np.empty((table.n_rows, self.n_classes))
         for rows in blocks(table.n_rows, len(term.names) * self.n_classes, 2**20):
             own = left_out and left_out.rows(rows)
             part = term.log_predictive(term.encode(table.rows(rows)), self.estimate, own)
-            total[rows] = relative(part.swapaxes(1, 2), term.unbounded).sum(axis=2)
+            total[rows] = self._relative(part.swapaxes(1, 2), term.unbounded).sum(axis=2)
         return total
 
     def prior(self, scored: SourceScores) -> tuple[Array, Array]:
@@ -115,7 +111,7 @@ class TermScores:
         for term, place in self._slices():
             if _is_mixture(term):
                 copies[place], redundancy[place] = 1.0, 1.5 * (place.stop - place.start)
-            elif _is_wide(term):
+            elif self._is_wide(term):
                 redundancy[place] *= len(term.names) ** 0.25
         return -np.log(redundancy), copies
 
@@ -125,12 +121,12 @@ class TermScores:
         total = np.zeros((table.n_rows, self.n_classes, chosen.shape[1]))
         for term, place in self._slices():
             own = weights[:, place]
-            if term.unbounded and not _is_wide(term):
+            if term.unbounded and not self._is_wide(term):
                 for column, weight in zip(term.columns, own[0], strict=True):
-                    total += weight * relative(
+                    total += weight * self._relative(
                         draw_term(term.select([column]), table, chosen, rng), True
                     )
-            elif len(term.names) == 1 or _is_wide(term):
+            elif len(term.names) == 1 or self._is_wide(term):
                 total += own.sum(axis=1)[:, None, None] * draw_term(term, table, chosen, rng)
             else:
                 total += draw_term(term, table, chosen, rng, own[0])
@@ -147,9 +143,9 @@ class TermScores:
             for position, (name, own) in enumerate(by_name.items()):
                 if term.unbounded or not np.isfinite([part.score for part in own]).all():
                     score, draws = (
-                        relative(np.sum(values, axis=0)[None], term.unbounded)[0]
+                        self._relative(np.sum(values, axis=0)[None], term.unbounded)[0]
                         for values in zip(*((part.score, part.draws) for part in own), strict=True)
                     )
                     own = [Share(name, own[0].value if len(own) == 1 else None, score, draws)]
-                number = place.start + (0 if _is_wide(term) else position)
+                number = place.start + (0 if self._is_wide(term) else position)
                 yield from ((number, part) for part in own)

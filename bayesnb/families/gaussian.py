@@ -1,6 +1,6 @@
 """The Gaussian family. Its arithmetic is done in standard units, so scale cannot matter."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, Self
@@ -17,7 +17,6 @@ from bayesnb.priors.normal_model import (
     NormalParameters,
     Sample,
     draw_log_likelihood,
-    predictive,
 )
 from bayesnb.statistics.moments import Moments
 from bayesnb.support.checks import listed, warn
@@ -28,8 +27,6 @@ from bayesnb.tables.target import Target
 
 # For a column with mean 0 and variance 1 over all classes.
 DEFAULT_PRIOR = NormalInverseGamma(mu=0.0, kappa=0.1, alpha=1.0, beta=0.25)
-# A class's default beta is at most this many times its own variance, or the classes' median.
-MOST_VARIANCES = 10.0
 # With a smaller beta, a far value's square would overflow.
 LEAST_BETA = 1e-80
 # Standardised values stop here, so that their squares stay finite.
@@ -72,7 +69,13 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
     """Without `narrows_prior`, as in early model files, all classes share one default prior."""
 
     statistics: Moments
-    narrows_prior: bool = field(default=True, kw_only=True)
+    _: KW_ONLY
+    narrows_prior: bool = True
+    default_prior: NormalInverseGamma = DEFAULT_PRIOR
+    # A class's default beta is at most this many times its own variance, or the classes' median.
+    most_variances: float = 10.0
+    # The least variance that the MLE gives a class, as a share of the column's.
+    variance_floor: float = 1e-9
     unbounded = True
 
     def count(self, table: Table, target: Target) -> Moments:
@@ -115,7 +118,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
     @cached_property
     def prior(self) -> NormalParameters:
         centre, scale = self.units
-        prior = self.given_prior or DEFAULT_PRIOR
+        prior = self.given_prior or self.default_prior
         mu, kappa, beta = prior.mu, prior.kappa, prior.beta
         if self.given_prior is not None:
             mu, beta = (mu - centre) / scale, np.maximum(beta / scale / scale, LEAST_BETA)
@@ -135,16 +138,21 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
         """Keep a far class or an outlier, which widens the column, from blurring the others."""
         count, _, squares = self.sample
         measured = (count >= 3 - 1e-9) & ~self.statistics.constant_in_class
-        own = np.where(measured, divide(squares, count), DEFAULT_PRIOR.beta)
+        own = np.where(measured, divide(squares, count), self.default_prior.beta)
         variance = np.maximum(own, np.median(own, axis=1, keepdims=True))
-        return (MOST_VARIANCES * variance).clip(LEAST_BETA, DEFAULT_PRIOR.beta)
+        return (self.most_variances * variance).clip(LEAST_BETA, self.default_prior.beta)
 
     @cached_property
     def posterior(self) -> NormalParameters:
         return self.prior.posterior(self.sample)
 
+    def _predictive(self, estimate: Estimate) -> LogDensity:
+        if estimate.uses_prior:
+            return self.posterior.predictive(estimate)
+        return LogDensity.normal(*self.sample.maximum_likelihood(self.variance_floor))
+
     def _density(self, estimate: Estimate) -> LogDensity:
-        return self._per_user_unit(predictive(self.sample, self.posterior, estimate))
+        return self._per_user_unit(self._predictive(estimate))
 
     @cached_property
     def _left_out_density(self) -> LogDensity:
@@ -172,7 +180,9 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
             # The floor and the fallback for an empty class move too, so all classes change.
             own = left_out.by_class()[:, None, :] * ~np.isnan(data)[:, :, None]
             rest = self.sample.without(np.nan_to_num(data)[:, :, None], own)
-            density = self._per_user_unit(LogDensity.normal(*rest.maximum_likelihood()))
+            density = self._per_user_unit(
+                LogDensity.normal(*rest.maximum_likelihood(self.variance_floor))
+            )
             scores = density.at(data[:, :, None])
         scores[np.isnan(scores)] = 0.0
         if left_out is not None and estimate.uses_prior:
@@ -182,8 +192,9 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
 
     def _packed(self, estimate: Estimate) -> PackedGaussian:
         silent = ~self.active | (self.statistics.constant & (not estimate.uses_prior))
+        predictive = self._predictive(estimate)
         return PackedGaussian(
-            self.units, self.sample, self.posterior, estimate, self.active, silent
+            self.units, self.sample, self.posterior, estimate, predictive, self.active, silent
         )
 
     def kernel_scores(
@@ -270,7 +281,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
 
         def point(estimate: Estimate) -> tuple[Array, Array]:
             if not estimate.uses_prior:
-                mean, variance = self.sample.maximum_likelihood()
+                mean, variance = self.sample.maximum_likelihood(self.variance_floor)
             elif estimate.averages:  # The mean of 1/σ² exists even where that of σ² does not.
                 mean, variance = self.posterior.mu, self.posterior.beta / self.posterior.alpha
             else:

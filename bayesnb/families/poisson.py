@@ -58,6 +58,8 @@ class PoissonTerm(HasParameters, HasProgram):
     """
 
     statistics: EventCounts
+    # The shape of the default prior, whose mean follows the column's.
+    default_shape: float = 1.0
     unbounded = True
 
     def count(self, table: Table, target: Target) -> EventCounts:
@@ -71,7 +73,8 @@ class PoissonTerm(HasParameters, HasProgram):
         if (prior := self.given_prior) is not None:
             shape, rate = prior.shape, prior.rate
         else:
-            shape, rate = 1.0, ((rows.sum(axis=1) + 1) / (events.sum(axis=1) + 1))[:, None]
+            shape = self.default_shape
+            rate = shape * ((rows.sum(axis=1) + 1) / (events.sum(axis=1) + 1))[:, None]
         return np.full(rows.shape, shape), np.full(rows.shape, rate)
 
     @cached_property

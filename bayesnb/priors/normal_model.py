@@ -7,8 +7,6 @@ import numpy as np
 from bayesnb.priors.estimates import Estimate
 from bayesnb.support.numerics import LOG_TWO_PI, Array, divide, log, log_gamma_draws, log_rising
 
-VARIANCE_FLOOR = 1e-9
-
 
 def mode_shift(estimate: Estimate) -> float:
     """The modal variance is beta / (alpha + this)."""
@@ -29,7 +27,7 @@ class Sample(NamedTuple):
         mean = self.mean - divide(weight, count) * gap
         return Sample(count, mean, np.where(count > 0, squares.clip(min=0), 0.0))
 
-    def maximum_likelihood(self) -> tuple[Array, Array]:
+    def maximum_likelihood(self, variance_floor: float) -> tuple[Array, Array]:
         """Return means and floored variances; an empty class takes those of all classes."""
         total = self.count.sum(axis=-1, keepdims=True)
         mean = divide((self.count * self.mean).sum(axis=-1, keepdims=True), total)
@@ -37,7 +35,7 @@ class Sample(NamedTuple):
         variance = divide(spread.sum(axis=-1, keepdims=True), total)
         own = divide(self.squares, self.count, variance)
         # NaN, for a column with no spread, makes it count as missing.
-        floor = np.where(variance > 1e-14, VARIANCE_FLOOR * variance, np.nan)
+        floor = np.where(variance > 1e-14, variance_floor * variance, np.nan)
         return np.where(self.count > 0, self.mean, mean), np.maximum(own, floor)
 
 
@@ -125,12 +123,6 @@ class NormalParameters(NamedTuple):
             - after.alpha * np.log(after.beta)
             + 0.5 * (np.log(self.kappa / after.kappa) - sample.count * LOG_TWO_PI)
         )
-
-
-def predictive(sample: Sample, posterior: NormalParameters, estimate: Estimate) -> LogDensity:
-    if estimate.uses_prior:
-        return posterior.predictive(estimate)
-    return LogDensity.normal(*sample.maximum_likelihood())
 
 
 def draw_log_likelihood(

@@ -22,9 +22,6 @@ MOST_SEEN_ROWS = 8000
 MOST_DEPTH = 30
 MOST_CANDIDATES = 10
 CANDIDATE_SHARE = 0.5
-LEAF_PRIOR_ROWS = 0.1
-# Added to every probability: a forest that agrees with itself can still be wrong.
-FLOOR = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +38,9 @@ class Forest:
     high: Array
     child: Array
     counts: sparse.csr_array
+    leaf_prior_rows: float = 0.1
+    # Added to every probability: a forest that agrees with itself can still be wrong.
+    floor: float = 0.02
 
     @classmethod
     def fit(
@@ -80,7 +80,7 @@ class Forest:
         """Average the leaves' posterior means over the voting trees, less each row's own count."""
         n_rows, n_classes = own.shape
         sizes = self.counts.sum(axis=1)[leaves] - own.sum(axis=1, keepdims=True)
-        weights = divide(voting, (sizes + LEAF_PRIOR_ROWS) * voting.sum(axis=1, keepdims=True))
+        weights = divide(voting, (sizes + self.leaf_prior_rows) * voting.sum(axis=1, keepdims=True))
         starts = np.arange(n_rows + 1) * self.n_trees
         votes = sparse.csr_array(
             (weights.ravel(), leaves.ravel(), starts), (n_rows, len(self.child))
@@ -88,8 +88,8 @@ class Forest:
         total = weights.sum(axis=1, keepdims=True)
         proba = (sparse.csr_array(votes @ self.counts).toarray() - own * total).clip(
             min=0
-        ) + total * LEAF_PRIOR_ROWS / n_classes
-        return proba + FLOOR / n_classes
+        ) + total * self.leaf_prior_rows / n_classes
+        return proba + self.floor / n_classes
 
     def scores(self, x: Array) -> Array:
         nobody = np.zeros((len(x), self.counts.shape[1]))

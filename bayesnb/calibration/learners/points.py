@@ -16,10 +16,6 @@ from bayesnb.support.indexing import one_hot
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
 
-FARTHEST_DEVIATIONS = 5.0
-# Below anything that arcsinh makes of a standardised value in training.
-MISSING_NUMBER = -20.0
-
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
@@ -29,6 +25,9 @@ class Encoder:
     categorical: tuple[CategoricalTerm, ...]
     centre: Array
     scale: Array
+    farthest_deviations: float = 5.0
+    # Below anything that arcsinh makes of a standardised value in training.
+    missing_number: float = -20.0
 
     @classmethod
     def fit(
@@ -59,13 +58,15 @@ class Encoder:
     def for_forest(self, rows: Array) -> Array:
         """Squeeze the tails, so that a random cut between two values is seldom wasted on them."""
         values = np.where(self.ordered, np.arcsinh(rows), rows)
-        return np.ascontiguousarray(np.nan_to_num(values, nan=MISSING_NUMBER), dtype=np.float32)
+        return np.ascontiguousarray(
+            np.nan_to_num(values, nan=self.missing_number), dtype=np.float32
+        )
 
     def for_process(self, rows: Array) -> Array:
         """Give numbers, flags for the missing ones, and levels one-hot with missing as a level."""
         numbers, codes = np.hsplit(rows, [len(self.centre)])
         cells = codes.astype(np.intp) + np.cumsum(self.sizes + 1) - self.sizes
-        bounded = np.nan_to_num(numbers).clip(-FARTHEST_DEVIATIONS, FARTHEST_DEVIATIONS)
+        bounded = np.nan_to_num(numbers).clip(-self.farthest_deviations, self.farthest_deviations)
         return np.hstack(
             [bounded, np.isnan(numbers), one_hot(cells, int((self.sizes + 1).sum())).toarray()]
         )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesnb.priors.estimates import Estimate
-from bayesnb.priors.normal_model import NormalParameters, Sample, mode_shift, predictive
+from bayesnb.priors.normal_model import LogDensity, NormalParameters, Sample, mode_shift
 from bayesnb.support.indexing import own_class, replace_own
 from bayesnb.support.numerics import Array, divide
 
@@ -19,6 +19,7 @@ class PackedGaussian:
     sample: Sample
     posterior: NormalParameters
     estimate: Estimate
+    predictive: LogDensity
     active: Array
     silent: Array
 
@@ -28,7 +29,7 @@ class PackedGaussian:
 
     @cached_property
     def density(self) -> Array:
-        return self._packed(*predictive(self.sample, self.posterior, self.estimate)[:4])
+        return self._packed(*self.predictive[:4])
 
     @cached_property
     def left_out(self) -> Array | None:

@@ -24,7 +24,7 @@ import bayesnb as bnb
 from bayesnb.estimators.access import attach_notes, notes_of
 from bayesnb.storage import container
 
-FILES = Path(__file__).parent / "model_files"
+FILES = Path(__file__).parents[1] / "model_files"
 
 
 @pytest.fixture
