@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.cli.console import counted, note, say
-from bayesnb.cli.contest import FOLDS, Examples, cross_validate
+from bayesnb.cli.cross_validation import FOLDS, Examples, cross_validate
 from bayesnb.cli.limits import MOST_COMPARED_ROWS
 from bayesnb.cli.output import check_output, print_table
 from bayesnb.cli.reading.columns import read_texts
@@ -36,18 +36,18 @@ def run_compare(
     for column, reason in plan.dropped.items():
         note(f"Column {shown(column)} is dropped: {reason}.")
     say(f"Comparing on {counted(len(examples.y), 'row')}, in {FOLDS} folds.")
-    entries = cross_validate(examples, plan, model_names, with_doubts=report is not None)
+    results = cross_validate(examples, plan, model_names, with_intervals=report is not None)
     print_table(
         pd.DataFrame(
-            {"model": entry.model_name, "estimate": entry.estimate}
-            | {name: entry.scores[name] for m in MEASURES for name in (m, f"{m}_se")}
-            for entry in entries
+            {"model": result.model_name, "estimate": result.estimate}
+            | {name: result.scores[name] for m in MEASURES for name in (m, f"{m}_se")}
+            for result in results
         )
     )
     if report:
         from bayesnb.cli.report import render_report
 
-        page = render_report(data.name, plan, examples, entries)
+        page = render_report(data.name, plan, examples, results)
         with replacing(report) as file:
             file.write(page.encode("utf-8", "replace"))
         say(f"Wrote {report}.")

@@ -29,21 +29,15 @@ def run_demo() -> None:
         estimates.add_row(name, f"{accuracy:.1%}", f"{-of_truth.mean():.3f}", f"{blunders} rows")
 
     result = model.predict_uncertainty(X_test, random_state=0)
-    doubts = _table(
-        "row", "truth", "guess", "chance", "90% interval", f"0{'1':>{BAR_WIDTH - 1}}", "empty"
-    )
+    scale = f"0{'1':>{BAR_WIDTH - 1}}"
+    rows = _table("row", "truth", "guess", "chance", "90% interval", scale, "empty")
     by_certainty = np.argsort(result.proba.max(axis=1), kind="stable")
     for row in [*by_certainty[:SHOWN_ROWS], by_certainty[len(test) // 2]]:
         k = result.proba[row].argmax()
         proba, lower, upper = result.proba[row, k], result.lower[row, k], result.upper[row, k]
-        cells = (
-            test[row],
-            y_test[row],
-            model.classes_[k],
-            f"{proba:.2f}",
-            f"{lower:.2f} to {upper:.2f}",
-        )
-        doubts.add_row(*map(str, cells), _bar(proba, lower, upper), str(result.missing[row]))
+        figures = f"{proba:.2f}", f"{lower:.2f} to {upper:.2f}", _bar(proba, lower, upper)
+        cells = test[row], y_test[row], model.classes_[k], *figures, result.missing[row]
+        rows.add_row(*map(str, cells))
 
     console = Console(highlight=False)
     console.print(
@@ -53,7 +47,7 @@ def run_demo() -> None:
     console.print(estimates)
     console.print("Log loss punishes confident mistakes; lower is better.\n")
     console.print("[bold]The least certain rows by Bayes, and last a typical one[/]")
-    console.print(doubts)
+    console.print(rows)
     console.print(
         "A wide interval means more training rows could change the answer.\n\n"
         "In Python: bayesnb.NaiveBayes().fit(X, y).predict_uncertainty(X_new)"

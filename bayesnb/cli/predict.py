@@ -82,18 +82,18 @@ def _in_steps(frames: Iterator[pd.DataFrame], model: Any, draws: int) -> Iterato
     The intervals are then those of one call on the whole table, whatever the file's form.
     """
     n_classes = len(model.classes_)
-    block = rows_drawn_together(model.n_features_in_, len(model.classes_), draws)
+    block = rows_drawn_together(model.n_features_in_, n_classes, draws)
     # With very few draws a block is too large to hold, and memory matters more.
     step = min(BLOCKS_AT_A_TIME * block, max(1, MOST_PROBABILITIES_AT_A_TIME // n_classes))
     step -= step % block if step > block else 0
-    waiting = None
+    pending = None
     for frame in frames:
-        waiting = frame if waiting is None else pd.concat([waiting, frame])
-        while len(waiting) >= step:
-            yield waiting.iloc[:step]
-            waiting = waiting.iloc[step:]
-    if waiting is not None and len(waiting):
-        yield waiting
+        pending = frame if pending is None else pd.concat([pending, frame])
+        while len(pending) >= step:
+            yield pending.iloc[:step]
+            pending = pending.iloc[step:]
+    if pending is not None and len(pending):
+        yield pending
 
 
 def _read_losses(path: Path, classes: Array, options: ReadingOptions) -> tuple[Array, Array]:

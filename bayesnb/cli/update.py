@@ -63,7 +63,7 @@ def _update(model_path: Path, data: Path, target: str | None, options: ReadingOp
         raise ValueError(f"The model learns from column {shown(target)}, so it is not the target.")
     survey = Survey(file, list(positions.values()), target_position)
     frames = frames_for(model, survey, positions)
-    dropped = _settle_empty_columns(model, frames, positions)
+    dropped = _choose_new_families(model, frames, positions)
     rows = 0
     for X, y, _ in frames.labelled("Learning"):
         model.partial_fit(X, y)
@@ -86,7 +86,7 @@ def _version(path: Path) -> tuple[int, int]:
     return status.st_ino, status.st_mtime_ns
 
 
-def _settle_empty_columns(model: Any, frames: Frames, positions: dict[Any, int]) -> dict[Any, str]:
+def _choose_new_families(model: Any, frames: Frames, positions: dict[Any, int]) -> dict[Any, str]:
     """Give a family to each column that has its first values here. Return why any is dropped."""
     dropped = {}
     for column in state_of(model).undecided():

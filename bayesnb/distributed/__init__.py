@@ -13,6 +13,7 @@ from bayesnb.estimators.access import adopt, empty_state
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.models.state import State
+from bayesnb.support.blocks import blocks
 from bayesnb.support.numerics import Array
 from bayesnb.tables.convert import as_table
 from bayesnb.tables.target import labelled_rows
@@ -37,8 +38,8 @@ Model = TypeVar("Model", bound=ClosedFormClassifier)
 def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
     """Fit `model` on a Dask frame or array, and return it.
 
-    A first pass samples every partition, to settle the families (and any cuts and graph) once.
-    A second summarises each partition, and the summaries merge in a tree.
+    A first pass samples every partition, to choose the families (and any cuts and graph) once.
+    A second takes each partition's statistics, which merge in a tree.
 
     Parameters
     ----------
@@ -70,9 +71,7 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
     shared = dask.delayed(_Opaque(blank))
     states = [dask.delayed(_observe)(shared, *part) for part in parts]
     while len(states) > 1:
-        states = [
-            dask.delayed(_merge)(*states[i : i + FAN_IN]) for i in range(0, len(states), FAN_IN)
-        ]
+        states = [dask.delayed(_merge)(*states[part]) for part in blocks(len(states), 1, FAN_IN)]
     adopt(model, states[0].compute().value)
     return model
 
@@ -87,12 +86,11 @@ def predict_proba(model: Classifier, X: Any) -> Any:
     shared = dask.delayed(_Opaque(copy(model)))
     parts = ordered_partitions(X)
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
-    return da.concatenate(
-        [
-            da.from_delayed(dask.delayed(_predict)(shared, part), (length, width), float)
-            for part, length in zip(parts, lengths, strict=True)
-        ]
-    )
+    chunks = [
+        da.from_delayed(dask.delayed(_predict)(shared, part), (length, width), float)
+        for part, length in zip(parts, lengths, strict=True)
+    ]
+    return da.concatenate(chunks)
 
 
 class _Opaque:

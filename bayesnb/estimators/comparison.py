@@ -81,9 +81,8 @@ def compare_estimates(
             for estimate, held_out in zip(ESTIMATES, logs, strict=True):
                 held_out[test] = _predict(model.set_params(estimate=estimate), table.rows(test))
         for estimate, held_out in zip(ESTIMATES, logs, strict=True):
-            lines.append(
-                {"estimate": estimate, **measures(held_out, truth), "train_size": size or most}
-            )
+            scores = measures(held_out, truth)
+            lines.append({"estimate": estimate, **scores, "train_size": size or most})
     result = pd.DataFrame(lines).set_index("estimate")
     if result["log_loss"].isna().any():
         warn('"map-constrained" has no mode under priors this weak, so its line is empty.')
@@ -109,7 +108,10 @@ def held_out_log_proba(model: Any, X: Any) -> Array:
 def stratified_folds(
     target: Target, folds: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
-    """Deal each class's rows out in turn; yield (shuffled training rows, test rows)."""
+    """Deal each class's rows out in turn; yield (shuffled training rows, test rows).
+
+    scikit-learn's StratifiedKFold refuses a table whose classes all have fewer rows than `folds`.
+    """
     n_rows = len(target.codes)
     if n_rows < 2:
         raise ValueError("Cross-validation needs at least 2 rows.")
@@ -138,10 +140,8 @@ def measures(log_proba: Array, truth: Array) -> dict[str, float]:
     brier = (proba**2).sum(axis=1) - 2 * np.exp(-losses) + 1
     result = {}
     for name, values in [("log_loss", losses), ("brier", brier), ("accuracy", right)]:
-        result[name] = values.mean()
-        result[f"{name}_se"] = (
-            values.std(ddof=1) / n_rows**0.5 if np.isfinite(values).all() else np.nan
-        )
+        spread = values.std(ddof=1) if np.isfinite(values).all() else np.nan
+        result[name], result[f"{name}_se"] = values.mean(), spread / n_rows**0.5
 
     def calibration_error(rows: Any) -> float:
         counts, claimed, observed = reliability(confidence[rows], right[rows])

@@ -14,7 +14,7 @@ from bayesnb.families.text import Text
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import shown, warn
 from bayesnb.tables.convert import TOKEN_LISTS
-from bayesnb.tables.spelling import CODE, NUMBER, as_number, is_gap
+from bayesnb.tables.spelling import CODE, NUMBER, as_number, means_missing
 from bayesnb.tables.table import Column, Columns, Table, bad_value
 from bayesnb.tables.tokens import UNSPACED_CHARACTER
 
@@ -94,7 +94,9 @@ def _infer(table: Table, column: Column, for_numbers: Family) -> Any:
         return _infer_numbers(table, column, for_numbers)
     if all(map(_is_number_or_gap, sample)):
         distinct = table.labels(column)[1]
-        if all(is_gap(cell) and cell.strip().lower() not in USUAL_LEVELS for cell in distinct):
+        if all(
+            means_missing(cell) and cell.strip().lower() not in USUAL_LEVELS for cell in distinct
+        ):
             return None
         if _are_measurements(distinct):
             return _infer_numbers(table, column, for_numbers)
@@ -116,12 +118,12 @@ def _number_in(cell: Any) -> Any:
 
 
 def _is_number_or_gap(cell: Any) -> bool:
-    return _number_in(cell) is not None or is_gap(cell)
+    return _number_in(cell) is not None or means_missing(cell)
 
 
 def _are_measurements(distinct: list[Any]) -> bool:
     """Tell numbers held as text from codes such as 007, and from a few whole-number labels."""
-    filled = [cell for cell in distinct if not is_gap(cell)]
+    filled = [cell for cell in distinct if not means_missing(cell)]
     numbers = [_number_in(cell) for cell in filled]
     if not numbers or None in numbers:
         return False
@@ -149,7 +151,7 @@ def warn_of_rounding(cells: Iterable[Any], column: Column) -> None:
 def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
     if _named_like_id(column):
         codes, values = table.labels(column)
-        filled = [position for position, value in enumerate(values) if not is_gap(value)]
+        filled = [position for position, value in enumerate(values) if not means_missing(value)]
         many = len(filled) > np.clip(0.95 * np.isin(codes, filled).sum(), 2, 100)
         if many and all(_number_in(values[position]) % 1 == 0 for position in filled):
             return _AN_ID
@@ -167,7 +169,7 @@ def _infer_numbers(table: Table, column: Column, for_numbers: Family) -> Any:
 def _infer_strings(sample: Any, column: Column, documents: bool) -> Any:
     distinct = list(dict.fromkeys(sample))
     variety = len(distinct) / len(sample)
-    filled = [text.strip() for text in distinct if not is_gap(text)]
+    filled = [text.strip() for text in distinct if not means_missing(text)]
     if filled and all(map(_DATE.fullmatch, filled)):
         return A_DATE
     words = np.mean([_count_words(text) for text in distinct])

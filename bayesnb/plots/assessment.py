@@ -17,11 +17,11 @@ from bayesnb.plots.canvas import (
     axes_for_lines,
     colour,
     finish,
-    look,
+    handle,
     require,
-    swatch,
+    style_of,
 )
-from bayesnb.plots.lettering import brief
+from bayesnb.plots.labels import brief
 from bayesnb.results.factors import written
 from bayesnb.support.checks import check_choice, check_whole, shown
 from bayesnb.support.numerics import Array, divide
@@ -64,13 +64,12 @@ def learning_curve(
         lines = table.loc[[estimate]].sort_values("train_size")
         sizes, scores = lines["train_size"].to_numpy(), lines[measure].to_numpy()
         finite = np.where(np.isinf(scores), np.nan, scores)
-        style: dict[str, Any] = look(k) | {"linestyle": DASHES[k % 4], "markersize": 8 - k % 4}
+        style: dict[str, Any] = style_of(k) | {"linestyle": DASHES[k % 4], "markersize": 8 - k % 4}
         legend.append((ax.plot(sizes, finite, gid=estimate, **style)[0], estimate))
         if f"{measure}_se" in lines:
             error = lines[f"{measure}_se"].to_numpy()
-            ax.fill_between(
-                sizes, finite - error, finite + error, color=colour(k), alpha=0.12, lw=0
-            )
+            band = finite - error, finite + error
+            ax.fill_between(sizes, *band, color=colour(k), alpha=0.12, lw=0)
         for size in sizes[np.isinf(scores)]:
             place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "ha": "center"}
             ax.text(size, 0.94 - 0.06 * marked, "∞", color=colour(k), fontsize=15, **place)
@@ -115,8 +114,8 @@ def reliability(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     legend: list[tuple[Any, Any]] = [(diagonal, "ideal")]
     for k, (name, (rows, claimed, observed)) in enumerate(bins.items()):
         ax.plot(claimed, observed, color=colour(k), linewidth=1, gid="reliability")
-        ax.scatter(claimed, observed, 12 + 250 * rows / rows.sum(), alpha=0.6, lw=0, **look(k))
-        legend.append((swatch(**look(k)), name))
+        ax.scatter(claimed, observed, 12 + 250 * rows / rows.sum(), alpha=0.6, lw=0, **style_of(k))
+        legend.append((handle(**style_of(k)), name))
     left, bottom = np.floor(10 * np.hstack(list(bins.values()))[1:].min(axis=1)) / 10 - 0.03
     ax.set(xlim=(left, 1.04), ylim=(min(left, bottom), 1.04))
     return finish(ax, "Reliability", "probability given to the top class", "share right", legend)
@@ -193,7 +192,7 @@ def _check_numbers(
     high = max(real.max(), np.median([values.max() for values in fake]))
     margin = 0.05 * (high - low) or 1.0
     ax.set(xlim=(low - margin, high + margin), ylim=(-0.02, 1.02))
-    legend = [(line, "observed"), (swatch(color=colour(0), alpha=0.6), "simulated")]
+    legend = [(line, "observed"), (handle(color=colour(0), alpha=0.6), "simulated")]
     return finish(ax, title, brief(name), "share of rows at or below", legend)
 
 
@@ -217,7 +216,6 @@ def _check_levels(
         ax.plot(shares, places + shift, ".", color=colour(0), alpha=0.35, gid="simulated")
     (marks,) = ax.plot(real, places, "|", color=INK, markersize=16, mew=2.5, gid="observed")
     ax.set_xlim(left=-0.01 * ax.get_xlim()[1])
-    dots = swatch(color=colour(0), marker=".", linestyle="")
-    return finish(
-        ax, title, "share", "", [(marks, "observed"), (dots, "simulated")], named_lines=True
-    )
+    dots = handle(color=colour(0), marker=".", linestyle="")
+    legend = [(marks, "observed"), (dots, "simulated")]
+    return finish(ax, title, "share", "", legend, named_lines=True)

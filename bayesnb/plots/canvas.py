@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bayesnb.plots.lettering import as_written, brief, widest
+from bayesnb.plots.labels import as_written, brief, widest
 
 # Okabe and Ito's colours, then Paul Tol's, both made for colour-blind readers. Markers differ too.
 COLOURS = (
@@ -26,12 +26,12 @@ def colour(k: int) -> str:
     return COLOURS[k % len(COLOURS)]
 
 
-def look(k: int) -> dict[str, Any]:
+def style_of(k: int) -> dict[str, Any]:
     """Give the k-th class or contender its colour and marker."""
     return {"color": colour(k), "marker": MARKERS[k % len(MARKERS)]}
 
 
-def swatch(**style: Any) -> Line2D:
+def handle(**style: Any) -> Line2D:
     """Make a legend's handle."""
     return Line2D([], [], **style)
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from bayesnb.estimators.access import state_of
 from bayesnb.families.interfaces import HasParameters, Marginal
-from bayesnb.plots.canvas import GREY, INK, axes, colour, finish, require, swatch
-from bayesnb.plots.lettering import brief
+from bayesnb.plots.canvas import GREY, INK, axes, colour, finish, handle, require
+from bayesnb.plots.labels import brief
 from bayesnb.priors.estimates import ESTIMATES
 from bayesnb.results.explanation import class_position
 from bayesnb.support.checks import shown, unknown
@@ -70,7 +70,7 @@ def prior_posterior(
 
     ax = axes(ax)
     shared = np.allclose(before[:, chosen], before[:, chosen[:1]])
-    legend = [(swatch(color=GREY, linestyle="--"), "prior")]
+    legend = [(handle(color=GREY, linestyle="--"), "prior")]
     for k in chosen[:1] if shared else chosen:
         ax.plot(grid, before[:, k], "--", color=GREY if shared else colour(k), gid="prior")
     for k in chosen:
@@ -80,7 +80,7 @@ def prior_posterior(
         for how, values in points.items():
             height = min(marginal.posterior.pdf(values)[k], top)
             ax.plot(values[k], height, color=colour(k), clip_on=False, gid=how, **MARKS[how][1])
-    legend += [(swatch(color=INK, linestyle="", **MARKS[how][1]), MARKS[how][0]) for how in points]
+    legend += [(handle(color=INK, linestyle="", **MARKS[how][1]), MARKS[how][0]) for how in points]
     ax.set_ylim(0, 1.03 * top)
     return finish(ax, brief(name), brief(marginal.name), "density", legend)
 

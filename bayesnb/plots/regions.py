@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgb
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgba_array
 
 from bayesnb.estimators.access import read_rows, state_of
 from bayesnb.estimators.blockwise import rows_drawn_together
 from bayesnb.families.binned import Binned
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.student_t import StudentT
-from bayesnb.plots.canvas import INK, axes, colour, finish, look, swatch
-from bayesnb.plots.lettering import brief
+from bayesnb.plots.canvas import INK, axes, colour, finish, handle, style_of
+from bayesnb.plots.labels import brief
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import check_whole, listed, shown, unknown
 from bayesnb.support.numerics import Array
@@ -22,8 +22,8 @@ from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import labelled_rows
 
 TINT = 0.22
-SHADE = LinearSegmentedColormap.from_list("doubt", [(0, 0, 0, 0), (0, 0, 0, 0.6)])
-# A floor on the scale, in nats, so that a trace of doubt is not drawn as a dark one.
+SHADE = LinearSegmentedColormap.from_list("epistemic", [(0, 0, 0, 0), (0, 0, 0, 0.6)])
+# A floor on the scale, in nats, so that a trace of uncertainty is not drawn as a dark one.
 LEAST_DARKEST = 0.1
 
 
@@ -74,16 +74,15 @@ def decision_regions(
     strips = blocks(len(grid), cells=rows_drawn_together(len(known), len(classes), draws))
     results = [model.predict_uncertainty(grid[s], draws=draws, random_state=seed) for s in strips]
     proba = np.vstack([result.proba for result in results]).reshape(resolution, resolution, -1)
-    doubt = np.hstack([result.epistemic for result in results]).reshape(resolution, resolution)
+    epistemic = np.hstack([result.epistemic for result in results]).reshape(resolution, resolution)
 
     ax = axes(ax, height=5.2)
-    tints = ListedColormap(
-        [1 - TINT * (1 - np.array(to_rgb(colour(k)))) for k in range(len(classes))]
-    )
+    colours = to_rgba_array([colour(k) for k in range(len(classes))])
+    tints = ListedColormap(1 - TINT * (1 - colours))
     scale: dict[str, Any] = {"cmap": tints, "vmin": -0.5, "vmax": len(classes) - 0.5}
     ax.pcolormesh(across, up, proba.argmax(axis=2), gid="class", **scale)
-    darkest = max(doubt.max(), LEAST_DARKEST)
-    shade = ax.pcolormesh(across, up, doubt, cmap=SHADE, vmin=0, vmax=darkest, gid="epistemic")
+    darkest = max(epistemic.max(), LEAST_DARKEST)
+    shade = ax.pcolormesh(across, up, epistemic, cmap=SHADE, vmin=0, vmax=darkest, gid="epistemic")
     for k in range(len(classes)):
         lead = proba[..., k] - np.delete(proba, k, axis=2).max(axis=2, initial=0)
         if lead.min() < 0 < lead.max():
@@ -92,7 +91,7 @@ def decision_regions(
     ax.figure.colorbar(
         shade, ax=ax, location="bottom", shrink=0.6, aspect=30, label="epistemic uncertainty (nats)"
     )
-    legend = [(swatch(linestyle="", **look(k)), label) for k, label in enumerate(classes)]
+    legend = [(handle(linestyle="", **style_of(k)), label) for k, label in enumerate(classes)]
     return finish(ax, "Decision regions", brief(pair[0]), brief(pair[1]), legend)
 
 
@@ -127,4 +126,4 @@ def _scatter(ax: Axes, table: Table, values: Array, y: Any, classes: Array) -> N
         return
     codes = labelled_rows(table, y, None)[1].among(classes).codes
     for k in np.unique(codes):
-        ax.scatter(values[codes == k, 0], values[codes == k, 1], **look(k), **outline)
+        ax.scatter(values[codes == k, 0], values[codes == k, 1], **style_of(k), **outline)

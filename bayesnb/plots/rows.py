@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 
 from bayesnb.estimators.access import read_rows, state_of
 from bayesnb.models.state import PRIOR_LINE
-from bayesnb.plots.canvas import FAINT, GREY, INK, axes_for_lines, colour, finish, look, swatch
-from bayesnb.plots.lettering import brief
+from bayesnb.plots.canvas import FAINT, GREY, INK, axes_for_lines, colour, finish, handle, style_of
+from bayesnb.plots.labels import brief
 from bayesnb.results.explanation import class_position
 from bayesnb.results.factors import written
 from bayesnb.support.checks import check_whole
@@ -67,13 +67,12 @@ def intervals(
 
     ax = axes_for_lines(ax, list(labels))
     ends = result.lower[rows, picked], result.upper[rows, picked]
-    ax.hlines(
-        rows, *ends, colors=list(map(colour, picked)), linewidth=4, alpha=0.45, gid="interval"
-    )
+    colours = [colour(k) for k in picked]
+    ax.hlines(rows, *ends, colors=colours, linewidth=4, alpha=0.45, gid="interval")
     legend = []
     for k in np.unique(picked):
         own = rows[picked == k]
-        (dots,) = ax.plot(result.proba[own, k], own, linestyle="", gid="proba", **look(k))
+        (dots,) = ax.plot(result.proba[own, k], own, linestyle="", gid="proba", **style_of(k))
         legend.append((dots, classes[k]))
     ax.set_xlim(-0.02, 1.02)
     ax.grid(axis="x", color=FAINT)
@@ -116,13 +115,9 @@ def explanation(
     'Class 1 against 0: log odds +0.48'
     """
     check_whole("top", top)
+    table = state_of(model).read_row(row)
     lines = model.explain(
-        state_of(model).read_row(row),
-        target,
-        against,
-        ci_prob=ci_prob,
-        draws=draws,
-        random_state=random_state,
+        table, target, against, ci_prob=ci_prob, draws=draws, random_state=random_state
     )
     sides = lines["target"].iloc[0], lines["against"].iloc[0]
     total = lines["log_odds"].sum(skipna=False)
@@ -149,7 +144,7 @@ def explanation(
         (Patch(color=fill, alpha=0.75), f"for {side}")
         for fill, side in zip(fills, sides, strict=True)
     ]
-    legend.append((swatch(color=INK, linewidth=1.2), f"{100 * ci_prob:g}% interval"))
+    legend.append((handle(color=INK, linewidth=1.2), f"{100 * ci_prob:g}% interval"))
     title = f"Class {brief(sides[0])} against {brief(sides[1])}: log odds {_signed(total)}"
     return finish(ax, title, "share of the log odds", legend=legend, named_lines=True)
 

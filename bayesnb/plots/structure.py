@@ -11,7 +11,7 @@ from matplotlib.text import Text
 
 from bayesnb.estimators.access import state_of
 from bayesnb.plots.canvas import GREY, axes, colour, finish
-from bayesnb.plots.lettering import brief, widest
+from bayesnb.plots.labels import brief, widest
 from bayesnb.tables.table import Column
 
 MOST_NODES = 60

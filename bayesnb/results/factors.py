@@ -11,7 +11,6 @@ import numpy as np
 from bayesnb.families.base import Share
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasParameters
-from bayesnb.families.multinomial import MultinomialTerm
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.networks.term import GraphTerm
@@ -66,9 +65,8 @@ def _factor(
 
 
 def _sum(count: float, added: float) -> str:
-    return (
-        f"({count:.10g} {'+' if added > 0 else '-'} {abs(added):.6g})" if added else f"{count:.10g}"
-    )
+    sign = "+" if added > 0 else "-"
+    return f"({count:.10g} {sign} {abs(added):.6g})" if added else f"{count:.10g}"
 
 
 def _rising(start: Fraction, steps: int) -> Fraction:
@@ -98,9 +96,8 @@ def _ratio(
     if top is None or not bottom or times % 1 or times > MOST_EXACT_REPEATS:
         return Working(text)
     repeats = int(times)
-    return Working(
-        text, (_rising(top, repeats) if estimate.averages else top**repeats) / bottom**repeats
-    )
+    numerator = _rising(top, repeats) if estimate.averages else top**repeats
+    return Working(text, numerator / bottom**repeats)
 
 
 def _length(tables: DirichletTables, k: int, length: float) -> Working:
@@ -137,7 +134,7 @@ def _counted(
             yield _factor(LENGTH_SYMBOL, str(share.column), share, workings)
             continue
         cell, times = cells[share.column].popleft()
-        if isinstance(term, MultinomialTerm):
+        if term.has_length:
             event = f'"{share.value}"' + (f" {times:g} times" if times != 1 else "")
         else:
             owner = tables.owner[cell]

@@ -30,15 +30,15 @@ def _first_lines(lines: Iterator[Sequence[object]], *headings: str) -> str:
 
 
 def _columns(state: State) -> Iterator[tuple[object, ...]]:
-    homes = {
+    terms = {
         column: (term, name)
         for term in state.listed_parts()
         for column, name in zip(term.columns, term.names, strict=False)
     }
     undecided = set(state.undecided())
     for column in state.schema.columns:
-        if column in homes:
-            term, name = homes[column]
+        if column in terms:
+            term, name = terms[column]
             yield name, type(term.family).__name__, term.prior_of(name) or ""
         elif column in state.schema.dropped:
             yield column, f"dropped: {state.schema.dropped[column]}", ""

@@ -55,39 +55,29 @@ def solve(
     """Set out `shares`, the class prior's first. `best` is the class that the model predicts."""
     classes = [f"class = {label}" for label in state.classes.labels]
     prior = class_factor(state.classes, shares[0], estimate)
-    telling = {share.column for share in shares[1:] if share.score.any()}
-    used = [share for share in shares[1:] if share.column in telling]
-    idle = [share for share in shares[1:] if share.column not in telling]
+    informative = {share.column for share in shares[1:] if share.score.any()}
+    used = [share for share in shares[1:] if share.column in informative]
+    unused = [share for share in shares[1:] if share.column not in informative]
     factors = column_factors(state, row, used, estimate)
     by_class = [[factor.values[k] for factor in (prior, *factors)] for k in range(len(classes))]
     products = [product(values) for values in by_class]
-    notes = [note for symbol, note in NOTES.items() if any(f.symbol == symbol for f in factors)]
+    notes = _left_out(state, row, unused)
+    notes += [note for symbol, note in NOTES.items() if any(f.symbol == symbol for f in factors)]
     source = "fixed" if state.classes.fixed else f'estimate "{estimate.name}"'
-    return WorkedSolution.of(
-        [
-            Step(
-                f"Class priors ({source})",
-                [
-                    (f"P({y})", prior.values[k].after(prior.workings[k]))
-                    for k, y in enumerate(classes)
-                ],
-            ),
-            Step(
-                f'Conditionals (estimate "{estimate.name}")',
-                [_conditional(factor, k, y) for k, y in enumerate(classes) for factor in factors],
-                _left_out(state, row, idle) + notes,
-            ),
-            Step(
-                "Products",
-                [
-                    (f"P({y}) P(row | {y})", result.after(_chain(values, "×"), with_decimal=True))
-                    for y, values, result in zip(classes, by_class, products, strict=True)
-                ],
-            ),
-            _normalisation(classes, products, prior.values),
-            Step("Decision", notes=[f"The most probable class is {best}."]),
-        ]
-    )
+    priors = [(f"P({y})", prior.values[k].after(prior.workings[k])) for k, y in enumerate(classes)]
+    conditionals = [_conditional(f, k, y) for k, y in enumerate(classes) for f in factors]
+    joints = [
+        (f"P({y}) P(row | {y})", result.after(_chain(values, "×"), with_decimal=True))
+        for y, values, result in zip(classes, by_class, products, strict=True)
+    ]
+    steps = [
+        Step(f"Class priors ({source})", priors),
+        Step(f'Conditionals (estimate "{estimate.name}")', conditionals, notes),
+        Step("Products", joints),
+        _normalisation(classes, products, prior.values),
+        Step("Decision", notes=[f"The most probable class is {best}."]),
+    ]
+    return WorkedSolution.of(steps)
 
 
 def _conditional(factor: Factor, k: int, y: str) -> tuple[str, str]:
@@ -101,18 +91,18 @@ def _chain(values: Sequence[Quantity], sign: str) -> str:
     return f" {sign} ".join(map(str, values)) if len(values) > 1 else ""
 
 
-def _left_out(state: State, row: Table, idle: Sequence[Share]) -> list[str]:
-    names = ", ".join(f"{share.column} ({written(share.value)})" for share in idle)
-    notes = [f"Left out, as they carry no evidence: {names}."] if idle else []
+def _left_out(state: State, row: Table, unused: Sequence[Share]) -> list[str]:
+    names = ", ".join(f"{share.column} ({written(share.value)})" for share in unused)
+    notes = [f"Left out, as they carry no evidence: {names}."] if unused else []
     if unseen := state.ignored(row)[1, 0]:
         notes.append(f"Levels or words never seen in training, and so ignored: {unseen}.")
     return notes
 
 
 def _normalisation(classes: list[str], products: list[Quantity], priors: list[Quantity]) -> Step:
-    evidence = total(products)
-    equations = [("P(row)", evidence.after(_chain(products, "+")))]
-    if evidence.log == -np.inf:
+    marginal = total(products)
+    equations = [("P(row)", marginal.after(_chain(products, "+")))]
+    if marginal.log == -np.inf:
         equations += [
             (f"P({y} | row)", prior.after(with_decimal=True))
             for y, prior in zip(classes, priors, strict=True)
@@ -120,6 +110,6 @@ def _normalisation(classes: list[str], products: list[Quantity], priors: list[Qu
         note = "The row is impossible in every class, so each class keeps its prior."
         return Step("Normalisation", equations, [note])
     for y, part in zip(classes, products, strict=True):
-        working = " / ".join(f"({q})" if "/" in str(q) else str(q) for q in (part, evidence))
-        equations.append((f"P({y} | row)", part.over(evidence).after(working, with_decimal=True)))
+        working = " / ".join(f"({q})" if "/" in str(q) else str(q) for q in (part, marginal))
+        equations.append((f"P({y} | row)", part.over(marginal).after(working, with_decimal=True)))
     return Step("Normalisation", equations)

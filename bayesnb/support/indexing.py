@@ -67,20 +67,20 @@ def where_chosen(chosen: Array, joined: Array, apart: Array) -> Array:
     return apart
 
 
-def replace_own(scores: Array, left_out: Array, own_scores: Array) -> Array:
+def replace_own(scores: Array, classes: Array, own_scores: Array) -> Array:
     """Overwrite each row's score in its own class, the last axis of `scores`."""
-    scores[np.arange(len(scores)), ..., left_out] = own_scores
+    scores[np.arange(len(scores)), ..., classes] = own_scores
     return scores
 
 
-def own_class(values: Array, left_out: Array) -> Array:
+def own_class(values: Array, classes: Array) -> Array:
     """Pick each row's entry in its own class, the last axis."""
-    return values[np.arange(len(values)), ..., left_out]
+    return values[np.arange(len(values)), ..., classes]
 
 
-def is_own(left_out: Array, n_classes: int) -> Array:
+def is_own(classes: Array, n_classes: int) -> Array:
     """Mark each row's own class: (rows, classes)."""
-    return left_out[:, None] == np.arange(n_classes)
+    return classes[:, None] == np.arange(n_classes)
 
 
 def row_sums(data: sparse.csr_array, values: Array) -> Array:

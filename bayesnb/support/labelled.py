@@ -47,7 +47,7 @@ def plain_labels(labels: Iterable[Any]) -> tuple[Any, ...]:
     """Give Python's own values, with None for a missing one."""
     index = pd.Index(list(labels), dtype=object, tupleize_cols=False)
     plain = (x.item() if isinstance(x, np.number | np.str_ | np.bool_) else x for x in index)
-    return tuple(None if gap else x for x, gap in zip(plain, index.isna(), strict=True))
+    return tuple(None if missing else x for x, missing in zip(plain, index.isna(), strict=True))
 
 
 def positions_of(wanted: Sequence[Any], labels: Sequence[Any], subject: str) -> list[int]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesnb.support.checks import listed
 from bayesnb.support.numerics import Array
-from bayesnb.tables.spelling import is_gap, level_key
+from bayesnb.tables.spelling import level_key, means_missing
 from bayesnb.tables.table import Column, Table, bad_value
 
 # Negative, so that two rows of zeros at the end of a lookup table serve them.
@@ -74,8 +74,8 @@ class Levels:
         if all(map(self._positions.__contains__, values)):
             return False
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-        known, gaps = self.find(values) >= 0, np.array([is_gap(value) for value in values])
-        return counts[~known & ~gaps].sum() > counts[known].sum()
+        known, empty = self.find(values) >= 0, np.array([means_missing(x) for x in values])
+        return counts[~known & ~empty].sum() > counts[known].sum()
 
     def encode(self, table: Table, column: Column) -> Array:
         """Return each row's position, MISSING or UNSEEN."""
@@ -84,7 +84,8 @@ class Levels:
     def _recode(self, codes: Array, values: list[Any]) -> Array:
         found = np.append(self.find(values), self._positions.get(None, MISSING))
         if found.min() == UNSEEN and _are_yes_and_no(self.values):
-            found[[j for j, x in enumerate(values) if found[j] == UNSEEN and is_gap(x)]] = found[-1]
+            empty = [j for j, x in enumerate(values) if found[j] == UNSEEN and means_missing(x)]
+            found[empty] = found[-1]
         return found[codes]
 
     def decode(self, codes: Array) -> Array:
@@ -95,8 +96,8 @@ class Levels:
         """Return the levels of a training batch, and its rows' positions among them."""
         codes, values = table.labels(column)
         filled = values
-        if _are_yes_and_no(self.values or (x for x in values if not is_gap(x))):
-            filled = [x for x in values if not is_gap(x)]
+        if _are_yes_and_no(self.values or (x for x in values if not means_missing(x))):
+            filled = [x for x in values if not means_missing(x)]
         any_missing = keep_missing and (len(filled) < len(values) or codes.min() < 0)
         levels = self.of_batch([*filled, None] if any_missing else filled, column)
         if len(filled) < len(values):

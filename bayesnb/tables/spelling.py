@@ -24,17 +24,17 @@ NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 # Digits whose leading zero would be lost in a number.
 CODE = r"^0\d+$"
 # Only among numbers do these mean "missing". Among labels they are labels.
-GAP = (
+MISSING_WORD = (
     r"(?i)^(n/?a|n\.a\.?|<na>|nan|null|none|nil|missing|\\n|[?.—–/]|-+|无|缺失"
     r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!))$"
 )
-_POINT, _COMMA, _GAP = map(re.compile, [NUMBER["."], NUMBER[","], GAP])
+_POINT, _COMMA, _MISSING_WORD = map(re.compile, [NUMBER["."], NUMBER[","], MISSING_WORD])
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[-+:.\dZ]*)?")
 
 
-def is_gap(cell: Any) -> bool:
+def means_missing(cell: Any) -> bool:
     """Whether a cell is blank, or a word such as "?" that stands for a missing number."""
-    return isinstance(cell, str) and (not cell.strip() or bool(_GAP.match(cell.strip())))
+    return isinstance(cell, str) and (not cell.strip() or bool(_MISSING_WORD.match(cell.strip())))
 
 
 def as_number(text: str) -> int | float | None:

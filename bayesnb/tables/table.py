@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bayesnb.support.checks import shown
 from bayesnb.support.numerics import Array
-from bayesnb.tables.spelling import BOOLEANS, as_number, is_gap
+from bayesnb.tables.spelling import BOOLEANS, as_number, means_missing
 
 Column: TypeAlias = Hashable
 Columns: TypeAlias = Sequence[Column]
@@ -202,7 +202,7 @@ def _as_floats(cells: Any, column: Column) -> Array:
 def _as_float(cell: Any, column: Column) -> float:
     if is_number(cell):
         return float(cell)
-    if is_gap(cell):
+    if means_missing(cell):
         return np.nan
     if isinstance(cell, str):
         number = BOOLEANS.get(cell.strip().lower(), as_number(cell))

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from bayesnb.support.checks import shown, warn
+from bayesnb.support.indexing import is_own
 from bayesnb.support.numerics import Array
 from bayesnb.tables.convert import as_cells
 from bayesnb.tables.levels import UNSEEN, in_order
@@ -50,7 +51,7 @@ class Target:
 
     def by_class(self) -> Array:
         """Put each row's weight in its own class: (rows, classes)."""
-        return (self.codes[:, None] == np.arange(self.n_classes)) * self.row_weights()[:, None]
+        return is_own(self.codes, self.n_classes) * self.row_weights()[:, None]
 
     def sums(self, values: Any) -> Array:
         """Add up (rows, columns), dense or sparse, with weights: (columns, classes)."""
@@ -116,10 +117,10 @@ def read_target(y: Any, sample_weight: Any, n_rows: int) -> tuple[Target, Array 
         codes, used = pd.factorize(codes[kept])
         distinct, weights = distinct[used], weights[kept]
     distinct = np.asarray(distinct).astype(values.dtype)
-    if distinct.dtype == object and len({type(label) for label in distinct}) == 1:
+    one_type = distinct.dtype == object and len({type(label) for label in distinct}) == 1
+    if one_type and isinstance(distinct[0], int | float):
         # scikit-learn's metrics refuse numbers and booleans held as objects.
-        natural = np.array(distinct.tolist()) if isinstance(distinct[0], int | float) else distinct
-        distinct = natural
+        distinct = np.array(distinct.tolist())
     labels = join_labels(distinct, distinct)
     return Target(labels, find_labels(labels, distinct).astype(np.int32)[codes], weights), kept
 

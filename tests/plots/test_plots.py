@@ -16,7 +16,7 @@ from support import FEATURES, close, mixed
 
 import bayesnb as bnb
 from bayesnb import plots
-from bayesnb.plots import lettering
+from bayesnb.plots import labels as plot_labels
 
 BILL = ["bill_length_mm", "bill_depth_mm"]
 X, y = bnb.datasets.load_penguins()
@@ -194,7 +194,7 @@ def test_dollars_and_underscores_stay_text():
 
 
 def test_chinese_is_drawn_in_a_font_that_has_it():
-    if lettering._fonts_for(set("体重身高企鹅"))[1]:
+    if plot_labels._fonts_for(set("体重身高企鹅"))[1]:
         pytest.skip("no Chinese font is installed")
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
@@ -203,10 +203,10 @@ def test_chinese_is_drawn_in_a_font_that_has_it():
             assert any({"体", "企"} & set(text.get_text()) for text in ax.findobj(Text))
 
 
-@pytest.mark.parametrize("placeholders", [lettering.PLACEHOLDERS, "not installed"])
+@pytest.mark.parametrize("placeholders", [plot_labels.PLACEHOLDERS, "not installed"])
 def test_chinese_without_a_font_warns_once(monkeypatch, placeholders):
-    monkeypatch.setattr(lettering, "_installed_fonts", lambda: iter(()))
-    monkeypatch.setattr(lettering, "PLACEHOLDERS", placeholders)
+    monkeypatch.setattr(plot_labels, "_installed_fonts", lambda: iter(()))
+    monkeypatch.setattr(plot_labels, "PLACEHOLDERS", placeholders)
     model = bnb.NaiveBayes().fit(*bnb.datasets.load_messages("zh"))
     with pytest.warns(UserWarning, match="Noto Sans CJK") as caught:
         render(plots.explanation(model, "谢谢你", draws=9))

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.tables.spelling import CODE, GAP, LONGEST_NUMBER, NUMBER
+from bayesnb.tables.spelling import CODE, LONGEST_NUMBER, MISSING_WORD, NUMBER
 
 _WITH_UNIT = r"^[(<>~$€£¥￥]? ?-?\d+([., ]\d{3})*([.,]\d+)? ?([%)€℃-]|°?\pL{1,3})?$"
 
@@ -24,7 +24,7 @@ def are_numbers(digits: Any, mark: str) -> Any:
 
 
 def are_gaps(cells: Any) -> Any:
-    return pc.match_substring_regex(cells, GAP)
+    return pc.match_substring_regex(cells, MISSING_WORD)
 
 
 def are_codes(digits: Any) -> Any:

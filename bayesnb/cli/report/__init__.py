@@ -10,7 +10,7 @@ import pandas as pd
 from bayesnb import __version__
 from bayesnb.cli.catalogue import ESTIMATES, MODELS
 from bayesnb.cli.console import printable, progress
-from bayesnb.cli.contest import CI_PROB, SEED, Entry, Examples
+from bayesnb.cli.cross_validation import CI_PROB, SEED, Evaluation, Examples
 from bayesnb.cli.report import charts
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.comparison import compare_estimates
@@ -28,9 +28,9 @@ TREATMENTS = {
 }
 
 
-def render_report(source: str, plan: Plan, examples: Examples, entries: list[Entry]) -> str:
+def render_report(source: str, plan: Plan, examples: Examples, results: list[Evaluation]) -> str:
     # Point estimates have no intervals of their own, so the advice is among the Bayesian ones.
-    best = min((e for e in entries if e.estimate == "bayes"), key=lambda e: e.scores["log_loss"])
+    best = min((e for e in results if e.estimate == "bayes"), key=lambda e: e.scores["log_loss"])
     counts = examples.target.totals()
     curve = _learning_curve(plan, examples)
     used = [name for name, family in plan.choices.items() if type(family).__name__ in TREATMENTS]
@@ -44,7 +44,7 @@ def render_report(source: str, plan: Plan, examples: Examples, entries: list[Ent
         version=__version__,
         plan=plan,
         examples=examples,
-        entries=entries,
+        results=results,
         best=best,
         models=MODELS,
         estimates=ESTIMATES,

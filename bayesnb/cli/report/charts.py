@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnb.cli.contest import Entry
+from bayesnb.cli.cross_validation import Evaluation
 from bayesnb.estimators.comparison import reliability
 
 CURVE_WIDTH, CURVE_HEIGHT = 340, 190
@@ -28,8 +28,8 @@ class Curves(NamedTuple):
     lines: dict[str, list[tuple[float, float]]]
 
 
-def reliability_dots(entry: Entry) -> list[Dot]:
-    counts, claimed, observed = reliability(entry.confidence, entry.right)
+def reliability_dots(result: Evaluation) -> list[Dot]:
+    counts, claimed, observed = reliability(result.confidence, result.right)
     return [
         Dot(
             round(SQUARE * said, 1),

@@ -11,12 +11,13 @@ from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
 from bayesnb.cli.console import note, progress
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.comparison import held_out_log_proba, measures, stratified_folds
+from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array
 from bayesnb.tables.target import read_target
 
 FOLDS = 5
 SEED = 0
-DOUBTFUL_ROWS = 10
+LEAST_CERTAIN_ROWS = 10
 CI_PROB = 0.9
 
 
@@ -29,7 +30,7 @@ class Examples:
         self.folds = list(stratified_folds(self.target, FOLDS, np.random.default_rng(SEED)))
 
 
-class Doubt(NamedTuple):
+class Prediction(NamedTuple):
     """A held-out row's likeliest class."""
 
     proba: float
@@ -40,7 +41,7 @@ class Doubt(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class Evaluation:
     """One model under one estimate, and how it did on held-out rows."""
 
     model_name: str
@@ -48,47 +49,46 @@ class Entry:
     scores: dict[str, float]
     confidence: Array
     right: Array
-    doubts: list[Doubt]
+    least_certain: list[Prediction]
 
 
 def cross_validate(
-    examples: Examples, plan: Plan, model_names: Sequence[str], with_doubts: bool
-) -> list[Entry]:
+    examples: Examples, plan: Plan, model_names: Sequence[str], with_intervals: bool
+) -> list[Evaluation]:
     contenders = [("naive", estimate) for estimate in ESTIMATES]
     contenders += [(name, "bayes") for name in dict.fromkeys(model_names) if name != "naive"]
-    entries = []
+    results = []
     with progress("Comparing") as advance:
         for done, (name, estimate) in enumerate(contenders):
             advance(done / len(contenders))
             try:
-                entries.append(_enter(examples, plan, name, estimate, with_doubts))
+                results.append(_evaluate(examples, plan, name, estimate, with_intervals))
             except ValueError as error:
                 # What plain naive Bayes refuses is a fault in the table, not in one model.
-                if not entries:
+                if not results:
                     raise
                 note(f"{MODELS[name].title} ({estimate}) is left out: {error}")
-    return entries
+    return results
 
 
-def _enter(examples: Examples, plan: Plan, name: str, estimate: str, with_doubts: bool) -> Entry:
+def _evaluate(
+    examples: Examples, plan: Plan, name: str, estimate: str, with_intervals: bool
+) -> Evaluation:
     X, y, truth = examples.X, examples.y, examples.target.codes
-    logs, doubts = np.empty((len(y), examples.target.n_classes)), []
+    logs, least_certain = np.empty((len(y), examples.target.n_classes)), []
     for train, test in examples.folds:
         model = new_model(name, plan.features(name), estimate).fit(X.iloc[train], y[train])
         logs[test] = held_out_log_proba(model, X.iloc[test])
-        if with_doubts and estimate == "bayes":
-            least_sure = np.argsort(logs[test].max(axis=1), kind="stable")[:DOUBTFUL_ROWS]
-            doubts += _doubts(model, X, test[least_sure])
+        if with_intervals and estimate == "bayes":
+            least_sure = np.argsort(logs[test].max(axis=1), kind="stable")[:LEAST_CERTAIN_ROWS]
+            least_certain += _predictions(model, X, test[least_sure])
     confidence, right = np.exp(logs.max(axis=1)), logs.argmax(axis=1) == truth
-    doubts = sorted(doubts, key=lambda doubt: (doubt.proba, doubt.row))[:DOUBTFUL_ROWS]
-    return Entry(name, estimate, measures(logs, truth), confidence, right, doubts)
+    least_certain = sorted(least_certain, key=lambda p: (p.proba, p.row))[:LEAST_CERTAIN_ROWS]
+    return Evaluation(name, estimate, measures(logs, truth), confidence, right, least_certain)
 
 
-def _doubts(model: Any, X: pd.DataFrame, rows: Array) -> list[Doubt]:
+def _predictions(model: Any, X: pd.DataFrame, rows: Array) -> list[Prediction]:
     result = model.predict_uncertainty(X.iloc[rows], CI_PROB, random_state=SEED)
-    return [
-        Doubt(
-            result.proba[i, k], result.lower[i, k], result.upper[i, k], rows[i], result.classes[k]
-        )
-        for i, k in enumerate(result.proba.argmax(axis=1))
-    ]
+    top = result.proba.argmax(axis=1)
+    figures = (own_class(values, top) for values in (result.proba, result.lower, result.upper))
+    return list(map(Prediction, *figures, rows, result.classes[top]))
