@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import bayesnb as bnb
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
 MODEL_FILES = Path(__file__).parent / "model_files"
 ESTIMATES = ["mle", "map", "map-constrained", "bayes"]
 NIG = bnb.NormalInverseGamma(mu=0, kappa=1, alpha=1, beta=1)
@@ -31,13 +29,6 @@ def close(actual, expected, tolerance=1e-9):
 
 def column(*values):
     return np.array(values, dtype=float)[:, None]
-
-
-def shared_csv(path):
-    if not (SHARED / path).exists():
-        pytest.skip("the textbook tables are not part of the project")
-    table = pd.read_csv(SHARED / path)
-    return table, table.pop("class")
 
 
 def mixed(rows=40, seed=0, gaps=0.15):

@@ -7,10 +7,12 @@ from scipy.special import gammaln
 from support import ESTIMATES, FEATURES, close, column, mixed, only, refit_without_each_row
 
 import bayesnb as bnb
+from bayesnb.families.base import Family
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*impossible in every class")
 DEFAULTS = {"size": bnb.Gaussian(), "visits": bnb.Poisson()}
 FIXED = {str(key): {key: family} for key, family in FEATURES.items()} | {"all": FEATURES}
+FIXED["binned"] = {"size": bnb.Binned([0, 1, 2.5], prior=bnb.Dirichlet(1.5))}
 CASES = FIXED | {"defaults": DEFAULTS, "gap level": {"colour": bnb.Categorical(missing="level")}}
 every_case = pytest.mark.parametrize("features", CASES.values(), ids=CASES)
 fixed_priors = pytest.mark.parametrize("features", FIXED.values(), ids=FIXED)
@@ -27,6 +29,12 @@ def same(first, second, features):
     assert first.classes_.tolist() == second.classes_.tolist()
     close(first.predict_joint_log_proba(queries), second.predict_joint_log_proba(queries))
     close(first.log_evidence(), second.log_evidence())
+
+
+def test_every_family_with_a_closed_form_is_in_the_battery():
+    classes = [getattr(bnb, name) for name in bnb.__all__ if name[0].isupper()]
+    tested = {type(family) for features in FIXED.values() for family in features.values()}
+    assert {kind for kind in classes if issubclass(kind, Family)} - tested == {bnb.StudentT}
 
 
 @every_case
@@ -77,8 +85,10 @@ def test_leave_one_out_equals_refits(features, estimate):
     close(make().fit(X, y).loo_proba(X, y), refit_without_each_row(make, X, y))
 
 
-def test_evidence_is_the_sum_of_one_at_a_time_predictives():
+@pytest.mark.parametrize("size", [FEATURES["size"], FIXED["binned"]["size"]], ids=repr)
+def test_evidence_is_the_sum_of_one_at_a_time_predictives(size):
     features = {key: family for key, family in FEATURES.items() if key not in ("note", "tags")}
+    features["size"] = size
     features["colour"] = bnb.Categorical(categories=[*"rgbk", "once"])
     X, y = rows_for(features, rows=25)
     nothing = X[:1].mask(np.ones(X[:1].shape, bool))
@@ -128,6 +138,12 @@ def test_bernoulli_and_categorical_against_scipy():
     close(likelihood(bnb.Bernoulli(bnb.Beta(2, 5)), column(1, 1, 0), [1])[0], stats.beta.mean(4, 6))
     family = bnb.Categorical(bnb.Dirichlet({"a": 1, "b": 2, "c": 3}))
     close(likelihood(family, [["a"], ["c"]], ["c"])[0], stats.dirichlet.mean([2, 2, 4])[2])
+
+
+def test_binned_against_scipy():
+    family, X = bnb.Binned([0, 2], prior=bnb.Dirichlet([1, 2, 3])), column(-4, 0, 0.1, 2, 2, 9)
+    each_bin = [likelihood(family, X, [x])[0] for x in (0, 2, 2.1)]
+    close(each_bin, stats.dirichlet.mean([3, 5, 4]))
 
 
 @pytest.mark.parametrize("scale", [1, 10_000])

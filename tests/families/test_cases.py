@@ -1,13 +1,21 @@
 """Textbook answers, and inputs that have tripped other libraries."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
-from support import NIG, close, column, shared_csv
+from support import NIG, close, column
 
 import bayesnb as bnb
 
 D, Y = column(0, 2, 3, 5), [0, 0, 1, 1]
+
+
+def textbook(name):
+    table = pd.read_csv(Path(__file__).parent / "textbook" / name)
+    return table, table.pop("class")
 
 
 def scores(X, y, row, **settings):
@@ -25,7 +33,7 @@ def nig(**settings):
 @pytest.mark.parametrize("source", ["built", "book"])
 def test_credit(source, estimate, expected):
     built = source == "built"
-    X, y = bnb.datasets.load_credit() if built else shared_csv("textbook/credit-card-7-1.csv")
+    X, y = bnb.datasets.load_credit() if built else textbook("credit-card-7-1.csv")
     close(scores(X, y, [0, 1, "D"], estimate=estimate), expected, 1e-13)
 
 
@@ -38,17 +46,17 @@ def test_credit_probability():
     ("estimate", "expected"), [("mle", [1 / 15, 1 / 45]), ("map", [28 / 459, 5 / 153])]
 )
 def test_li_hang(estimate, expected):
-    X, y = shared_csv("textbook/lihang-4-1.csv")
+    X, y = textbook("lihang-4-1.csv")
     close(scores(X, y, [2, "S"], features=bnb.Categorical(), estimate=estimate), expected)
 
 
 def test_play_tennis():
-    X, y = shared_csv("textbook/play-tennis.csv")
+    X, y = textbook("play-tennis.csv")
     close(scores(X, y, ["sunny", "cool", "high", "strong"], estimate="mle"), [18 / 875, 1 / 189])
 
 
 def test_watermelon():
-    X, y = shared_csv("textbook/watermelon3.csv")
+    X, y = textbook("watermelon3.csv")
     close(scores(X, y, X.iloc[0].tolist(), estimate="mle") / [4.365877e-5, 0.04455231], 1, 1e-6)
 
 
@@ -60,7 +68,7 @@ def test_two_buckets():
 
 def test_posts():
     model = bnb.NaiveBayes(bnb.Text(binary=True), estimate="map")
-    model.fit(*shared_csv("textbook/posts.csv"))
+    model.fit(*textbook("posts.csv"))
     close(
         model.predict_proba(["love my dalmation", "stupid garbage"])[:, 1],
         [0.076420, 0.906064],

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from support import MODEL_FILES
 
 import bayesnb as bnb
@@ -37,12 +38,14 @@ def test_rounding_carries_no_evidence(kind, estimate, family):
     assert_allclose(model.loo_proba(wider, y), plain.loo_proba(X, y))
 
 
-@pytest.mark.parametrize("kind", ["one odd", "two shares"])
+@pytest.mark.parametrize("kind", ["one odd", "two shares", "seven shares", "float32"])
 @pytest.mark.parametrize("make", [bnb.Calibrated, bnb.AutoBayes])
 def test_calibration_survives_rounding(kind, make):
     X, y = useful()
-    X["noise"] = rounded(kind)
-    assert make().fit(X, y).predict_proba(X)[np.arange(50), y].mean() > 0.7
+    wider = X.assign(noise=rounded(kind))
+    proba = make().fit(wider, y).predict_proba(wider)
+    assert proba[np.arange(50), y].mean() > 0.7
+    assert_allclose(proba, make().fit(X, y).predict_proba(X), atol=0.02)
 
 
 def test_the_kernel_sees_float32_rounding():
@@ -114,6 +117,23 @@ def test_finite_input_gives_finite_output(name, estimate):
         for proba in model.predict_proba(rows), model.loo_proba(X, y), doubt.proba:
             assert_allclose(proba.sum(axis=1), 1)
         assert np.isfinite([doubt.lower, doubt.upper]).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "model", [bnb.Calibrated(), bnb.Calibrated(bnb.TAN()), bnb.AutoBayes()], ids=repr
+)
+def test_finite_input_gives_finite_output_once_calibrated(model, seed):
+    rng = np.random.default_rng(seed)
+    X, y = awkward_table(rng)
+    model = clone(model).fit(X, y, rng.uniform(0.1, 3, len(y)) if seed % 3 == 0 else None)
+    rows = np.vstack([X, awkward_table(rng)[0]])
+    doubt = model.predict_uncertainty(rows, draws=20, random_state=0)
+    for proba in model.predict_proba(rows), doubt.proba:
+        assert_allclose(proba.sum(axis=1), 1)
+    assert np.isfinite([doubt.lower, doubt.upper]).all()
+    assert np.isfinite([doubt.aleatoric, doubt.epistemic]).all()
 
 
 def far_classes():
