@@ -143,6 +143,7 @@ def test_sets_cover(model):
 
 
 @pytest.mark.parametrize("model", [*BOTH, *map(bnb.Calibrated, INNER)], ids=lambda m: repr(m)[:30])
+@pytest.mark.slow
 def test_draws_and_decisions_on_a_mixed_table(model):
     model, X = clone(model).fit(*mixed(60)), mixed(seed=1)[0]
     result = model.predict_uncertainty(X, random_state=0)
@@ -187,6 +188,7 @@ def test_what_cannot_be_done_says_so(model):
 
 
 @pytest.mark.parametrize("family", [bnb.Gaussian(), bnb.Bernoulli()])
+@pytest.mark.slow
 def test_very_many_columns_share_a_weight(family):
     rng = np.random.default_rng(0)
     y = np.arange(300) % 2

@@ -58,6 +58,7 @@ def test_a_table_listed_twice_or_with_weight_3_is_the_same_table(model, make):
 @both
 @pytest.mark.parametrize("make", [numbers, levels, texts])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_repeating_rows_one_to_five_times_hardly_matters(model, make, seed):
     (X, y), held_out = make(150, seed), make(2000, 99)
     times = np.random.default_rng(seed).integers(1, 6, 150)
@@ -116,6 +117,7 @@ def test_one_row_that_outweighs_its_class_is_named(model):
 
 @pytest.mark.parametrize("kind", [bnb.NaiveBayes, bnb.AODE, bnb.KDB])
 @pytest.mark.parametrize("estimate", ["map", "bayes"])
+@pytest.mark.slow
 def test_a_weighted_row_leaves_whole(kind, estimate):
     X, y = mixed(24)
     weights = np.random.default_rng(0).uniform(0.2, 3, 24)
@@ -139,6 +141,7 @@ def test_a_weighted_row_leaves_whole(kind, estimate):
 
 
 @both
+@pytest.mark.slow
 def test_many_classes_cost_in_proportion(model):
     rng = np.random.default_rng(0)
     y = np.arange(1200) % 400

@@ -34,6 +34,7 @@ PREDICT = "predict", "model.bnb", "data.csv"
 MARKUP = '<script>alert(1)</script><img src="x">[red]'
 
 
+@pytest.mark.slow
 def test_help_imports_no_heavy_library():
     code = "from bayesnb.cli import main; import sys; main(['--help'], standalone_mode=False)"
     code += "; print(sorted({'numpy', 'pandas', 'rich', 'sklearn'} & set(sys.modules)))"
@@ -142,6 +143,7 @@ def test_an_update_that_fails_in_its_last_row_changes_nothing(monkeypatch, colum
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_an_update_killed_while_it_writes_changes_nothing():
     run(*fitting(cafes()))
     before = Path("model.bnb").read_bytes()
@@ -259,6 +261,7 @@ def on_a_terminal(*arguments):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_a_terminal_gets_progress_and_no_control_code_from_the_table():
     table = cafes().assign(kind=["\x1b]0;title\x07", "[red]b"] * 20)
     printed = [on_a_terminal(*c) for c in (fitting(table), PREDICT, ("show", "model.bnb"))]

@@ -99,6 +99,13 @@ def check_form(command, make, save):
 
 
 @pytest.mark.parametrize("form", FORMS)
+def test_every_form_agrees_with_python(form):
+    check_form(run, *FORMS[form])
+
+
+# A process of its own adds only the imports and the real streams, so one form for each reader.
+@pytest.mark.parametrize("form", ["gbk", "xlsx", "parquet"])
+@pytest.mark.slow
 def test_the_installed_command_agrees_with_python(form):
     check_form(installed, *FORMS[form])
 

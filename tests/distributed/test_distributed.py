@@ -17,6 +17,7 @@ CLUSTER = {
 }
 
 
+@pytest.mark.slow
 def test_a_cluster_reading_sorted_parquet_equals_one_machine(tmp_path):
     X, y = mixed(300)
     # In the first files this column is all 0, and the next has no value at all.
@@ -110,6 +111,7 @@ def test_rows_in_no_fixed_order_stay_aligned_or_are_refused(stored, step):
     assert_refused_until_persisted(table, REORDERINGS[step](frame))
 
 
+@pytest.mark.slow
 def test_a_cluster_s_own_shuffles_are_recognised(stored):
     table, frame = stored
     with LocalCluster(**CLUSTER) as cluster, Client(cluster):

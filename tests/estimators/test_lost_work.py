@@ -42,6 +42,7 @@ def at_once(monkeypatch, owner, name, job, threads):
         list(pool.map(job, range(threads)))
 
 
+@pytest.mark.slow
 def test_updates_at_once_keep_every_row_and_leave_no_file(monkeypatch):
     run(*fitting(X.assign(kind=y)))
     Path("link.bnb").symlink_to("model.bnb")
@@ -66,6 +67,7 @@ def test_a_read_only_model_is_not_updated():
 @pytest.mark.parametrize(
     ("method", "before", "after"), [("partial_fit", 0, 4), ("partial_fit", 1, 5), ("forget", 5, 1)]
 )
+@pytest.mark.slow
 def test_four_threads_keep_every_row(monkeypatch, method, before, after):
     model = bnb.NaiveBayes().fit(X, y, before) if before else bnb.NaiveBayes()
     at_once(monkeypatch, bnb.NaiveBayes, "_adopt", lambda _: getattr(model, method)(X, y), 4)
@@ -75,6 +77,7 @@ def test_four_threads_keep_every_row(monkeypatch, method, before, after):
 
 @pytest.mark.filterwarnings("ignore:.*(draws|chains)")
 @pytest.mark.parametrize(("chains", "step"), [(3, 5), (3, 35), (3, 55), (1, 5)])
+@pytest.mark.slow
 def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, step):
     import pymc as pm
 

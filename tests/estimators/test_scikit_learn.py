@@ -23,6 +23,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+@pytest.mark.slow
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -70,6 +71,7 @@ def test_clone_and_pickle():
     assert np.array_equal(clone(model).fit(X, y).predict_proba(X), expected)
 
 
+@pytest.mark.slow
 def test_imports_are_lazy():
     program = """
 import sys, bayesnb as bnb

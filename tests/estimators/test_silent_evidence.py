@@ -133,6 +133,7 @@ def peak_bytes(work):
 
 
 @pytest.mark.parametrize("call", ["fit", "partial_fit", "merge", "levels"])
+@pytest.mark.slow
 def test_too_many_counts_are_refused_before_the_memory_is_taken(call):
     wordy = bnb.NaiveBayes(bnb.Text()).fit(documents(110_000, 2), [0, 1])
     few_words, y = documents(1000, 1000), np.arange(1000)

@@ -55,6 +55,7 @@ def text(rng, y, columns, levels):
 
 @pytest.mark.parametrize("size", [(15, 3, 3), (20, 20, 5), (30, 60, 8)], ids=str)
 @pytest.mark.parametrize("world", [categorical, bernoulli, gaussian, poisson, multinomial, text])
+@pytest.mark.slow
 def test_intervals_cover(world, size):
     rows, columns, levels = size
     rng = np.random.default_rng(0)

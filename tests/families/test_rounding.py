@@ -75,6 +75,7 @@ def test_forget_row_by_row():
 
 
 @pytest.mark.parametrize("window", [4, 50])
+@pytest.mark.slow
 def test_a_sliding_window_equals_a_refit(window):
     rng = np.random.default_rng(window)
     X, y = 1.7e9 + rng.exponential(1, (2000, 1)).cumsum(axis=0), rng.integers(2, size=2000)

@@ -160,6 +160,7 @@ def test_threads_and_workers_change_nothing(monkeypatch):
     assert all(np.array_equal(answer, expected) for answer in answers)
 
 
+@pytest.mark.slow
 def test_kernels_work_where_no_cache_can_be_written():
     program = """
 import numpy as np

@@ -185,6 +185,7 @@ def test_updates_and_leave_one_out_equal_refits(model, estimate):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.slow
 def test_mixed_tables_weights_and_draws(model):
     X, y = mixed(40)
     features = {key: FEATURES[key] for key in ("note", "tags", "visits")}
@@ -272,6 +273,7 @@ def test_different_graphs_or_cuts_do_not_merge():
         bnb.AODE().fit([[2], [3]], [0, 1]).merge(bnb.AODE().fit([[2], [5]], [0, 1]))
 
 
+@pytest.mark.slow
 def test_thousands_of_levels_take_little_memory():
     X, y = (
         np.random.default_rng(0).integers(5000, size=(20_000, 4)) % [5000, 5000, 3, 3],

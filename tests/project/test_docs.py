@@ -11,7 +11,7 @@ import bayesnb as bnb
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def script_of(page):
@@ -23,6 +23,7 @@ def script_of(page):
 
 
 @pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run_from_top_to_bottom(page, tmp_path):
     script = tmp_path / "examples.py"
     script.write_text(script_of(page), encoding="utf-8")

@@ -23,6 +23,7 @@ def figures(notebook):
 
 
 @each_notebook
+@pytest.mark.slow
 def test_notebook_runs(path, tmp_path, monkeypatch):
     # The kernel is whichever "python" comes first, and must draw inline.
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pytest
 from click.testing import CliRunner
 from scipy import stats
 from support import FEATURES, NIG, close, column, mixed
@@ -51,6 +52,7 @@ def test_more_data_removes_only_epistemic_doubt():
     assert many.aleatoric[0] > 0.68
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_draws_times_rows():
     model = bnb.NaiveBayes().fit(D, Y)
     tracemalloc.start()

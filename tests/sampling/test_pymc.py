@@ -12,7 +12,10 @@ from support import FEATURES, close, mixed
 import bayesnb as bnb
 
 QUICK = {"draws": 500, "tune": 400, "chains": 2, "random_state": 0}
-pytestmark = pytest.mark.filterwarnings("ignore:.*(R-hat|effective draws|rests on few)")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:.*(R-hat|effective draws|rests on few)"),
+]
 
 
 def test_nuts_agrees_with_the_closed_form_on_penguins():

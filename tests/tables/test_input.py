@@ -268,6 +268,7 @@ def test_leaving_out_the_only_row_prefers_no_class(estimate):
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.slow
 def test_a_variance_that_no_float_holds_is_named(unit):
     X, y = pd.DataFrame({"mass": [0.0, 2, 3, 5], "age": [1.0, 2, 4, 3]}), [0, 0, 1, 1]
     model = bnb.NaiveBayes().fit(X.assign(mass=X["mass"] * unit), y)
