@@ -111,7 +111,7 @@ def test_a_loss_table_adds_the_best_action():
     assert written["action"].tolist() == expected.action.tolist()
     close(written[["risk_accept", "risk_refuse", "risk_refer"]], expected.risk)
     write("truth,accept\n1,0\n2,5\n", "loss.csv")
-    assert "must be the classes -1, 1" in refused(*PREDICT, "--loss", "loss.csv")
+    assert "the classes, must be -1, 1" in refused(*PREDICT, "--loss", "loss.csv")
 
 
 @pytest.mark.parametrize("gap", [np.nan, "n/a"])
