@@ -185,7 +185,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
 
     def save(self, path: Any) -> None:
         """Write the fitted model to one file, atomically and without pickle. See `bayesnb.load`."""
-        from bayesnb.storage import write_model
+        from bayesnb.storage.encoding import write_model
 
         write_model(self, self._current_notes(), path)
 

@@ -1,16 +1,25 @@
 """Opening a model file."""
 
-import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from bayesnb.estimators.access import attach_notes
+from bayesnb.estimators.auto import AutoBayes
 from bayesnb.estimators.base import Classifier
+from bayesnb.estimators.bayes_net import BayesNet
+from bayesnb.estimators.calibrated import Calibrated
+from bayesnb.estimators.mcmc import MCMCNaiveBayes
+from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.estimators.semi_naive import AODE, KDB, SPODE, TAN
 from bayesnb.priors.estimates import BAYES
 from bayesnb.storage.container import read_container
-from bayesnb.storage.decoding import Decoder, UnknownTypeError
+from bayesnb.storage.decoding import Decoder, UnknownNameError, refuse_unknown
+from bayesnb.storage.records import word_for
 from bayesnb.support.checks import listed, shown, warn
+
+ESTIMATORS = AODE, AutoBayes, BayesNet, Calibrated, KDB, MCMCNaiveBayes, NaiveBayes, SPODE, TAN
+KINDS = {word_for(estimator): estimator for estimator in ESTIMATORS}
 
 
 def load(path: Any, tokenizer: Any = None) -> Any:
@@ -40,13 +49,16 @@ def load(path: Any, tokenizer: Any = None) -> Any:
     array([0, 1])
     """
     header, arrays = read_container(path)
-    decoder = Decoder(arrays, pkgutil.resolve_name)
+    decoder = Decoder(arrays, _estimator)
     with _blaming(path):
+        header = decoder.upgraded(header)
         wanted = [tuple(columns) for columns in decoder.decode(header["tokenizers"])]
     decoder.tokenizers = _tokenizers(wanted, tokenizer)
     with _blaming(path):
         model = decoder.decode(header["model"])
-        _check(model)
+        if not isinstance(model, Classifier):
+            raise ValueError("it holds no model")
+        model._state.log_prior(BAYES)
         if notes := dict(decoder.decode(header["notes"])):
             attach_notes(model, notes)
     return model
@@ -57,22 +69,22 @@ def _blaming(path: Any) -> Iterator[None]:
     """A file with a true checksum may still hold anything, and so fail in any way."""
     try:
         yield
-    except UnknownTypeError as error:
+    except UnknownNameError as error:
         raise ValueError(
-            f"{path} is from a newer bayesnb: it holds the type {error}. Upgrade bayesnb."
+            f"{path} is from a newer bayesnb: it holds the name {error}. Upgrade bayesnb."
         ) from None
     except Exception as error:
         raise ValueError(f"{path} is malformed: {str(error)[:200]}") from error
 
 
-def _check(model: Any) -> None:
-    if not isinstance(model, Classifier):
-        raise ValueError("it holds no model")
-    state = model._state
-    sizes = {len(state.classes), len(state.classes.counts), *(t.n_classes for t in state.terms)}
-    if len(sizes) > 1:
-        raise ValueError("its parts differ in their number of classes")
-    state.log_prior(BAYES)
+def _estimator(kind: str, parameters: dict[str, Any], learned: Any) -> Classifier:
+    refuse_unknown([kind], KINDS)
+    model = KINDS[kind]()
+    refuse_unknown(parameters, model.get_params(deep=False))
+    model.set_params(**parameters)
+    if learned is not None:
+        model._learned = learned
+    return model
 
 
 def _tokenizers(wanted: list[tuple[Any, ...]], given: Any) -> list[Any]:

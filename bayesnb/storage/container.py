@@ -7,14 +7,16 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+from bayesnb.storage import FORMAT_VERSION
 from bayesnb.support.atomic import replacing
 
-FORMAT_VERSION = 1
 SIGNATURE = b"\x89BAYESNB"
 PREFIX = struct.Struct("<8sQQ")
 CHECKSUM_BYTES = 32
 MOST_HEADER_BYTES = 2**28
 MOST_FILE_BYTES = 2**32
+# What all the arrays may come to once their zeros are filled in.
+MOST_ARRAY_BYTES = 2**32
 
 
 def write_container(path: Any, header: dict[str, Any], arrays: Sequence[bytes]) -> None:

@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 LONGEST_RANGE = 2**28
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -122,11 +121,6 @@ CODECS = {
     "pandas-timestamp": Codec((pd.Timestamp,), lambda v: [v.asm8, _zone(v)], _timestamp),
     "range": Codec((range,), _attributes("start", "stop", "step"), _range),
     "set": _collection(set),
-    "sparse": Codec(
-        (sparse.csr_array,),
-        _attributes("data", "indices", "indptr", "shape"),
-        lambda data, indices, starts, shape: sparse.csr_array((data, indices, starts), shape),
-    ),
     "time": _on_the_clock(dt.time),
     "timedelta": Codec(
         (dt.timedelta,), _attributes("days", "seconds", "microseconds"), dt.timedelta

@@ -1,8 +1,10 @@
-"""Write a model file and its expected predictions for each estimator that has none yet.
+"""Write a model file, and what is expected of it, for each case that has none yet.
 
-The files prove that today's models open for good, so none is ever overwritten.
+The files prove that today's models open for good, so none is ever overwritten. Those of version 1
+were written by release 0.1.0.
 """
 
+import datetime as dt
 import json
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import bayesnb as bnb
-from bayesnb.storage.container import FORMAT_VERSION
+from bayesnb.storage import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
 
@@ -21,8 +23,8 @@ def estimator_names():
     return [name for name in names if issubclass(getattr(bnb, name), BaseEstimator)]
 
 
-def training_rows(rows=60):
-    rng = np.random.default_rng(7)
+def training_rows(rows=60, seed=7):
+    rng = np.random.default_rng(seed)
     y = np.arange(rows) % 3
     X = pd.DataFrame(
         {
@@ -58,22 +60,79 @@ def unfitted(name):
     return getattr(bnb, name)(features=features)
 
 
-def write(name):
-    X, y = training_rows()
-    model = unfitted(name).fit(X, y)
-    rows = json.loads(X.head(8).to_json(orient="records"))
-    expected = {
-        "rows": rows,
-        "classes": model.classes_.tolist(),
-        "proba": model.predict_proba(pd.DataFrame(rows)).tolist(),
+def variants():
+    """Settings that the estimators' own files lack. A name starts with its estimator's."""
+    colours = bnb.Dirichlet({"青": 3, "red": 1, "green": 2})
+    words = {"note": bnb.Text(binary=True), ("a", "b"): bnb.Multinomial()}
+    defaults = {"owner": bnb.Bernoulli(), "visits": bnb.Poisson(), **words}
+    priors = {
+        "size": bnb.Gaussian(bnb.NormalInverseGamma([0, 1, 2], 1, 2, 1)),
+        "colour": bnb.Categorical(colours),
+        "owner": bnb.Bernoulli(bnb.Beta([1, 2, 3], 2)),
+        "visits": bnb.Poisson(bnb.Gamma([1, 2, 3], 1)),
+        ("a", "b"): bnb.Multinomial(bnb.Dirichlet({"a": 4, "b": 1})),
+        "note": "drop",
     }
-    FOLDER.mkdir(exist_ok=True)
-    model.save(FOLDER / f"{name}.bnb")
-    (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n")
+    levels = {
+        "size": bnb.Binned(bins=3),
+        "colour": bnb.Categorical(missing="level"),
+        "a": bnb.Binned([0.5, 2], prior=bnb.Dirichlet([1, 2, 3])),
+        "owner": bnb.Categorical(categories=[1, 0, 2]),
+        "note": bnb.Text(),
+    }
+    return {
+        "NaiveBayes-defaults": bnb.NaiveBayes(defaults, smoothing="evidence"),
+        "NaiveBayes-mle": bnb.NaiveBayes(defaults | {"note": "drop"}, estimate="mle"),
+        "NaiveBayes-priors": bnb.NaiveBayes(priors, class_prior={"z": 0.5, "x": 0.2, "y": 0.3}),
+        "NaiveBayes-levels": bnb.NaiveBayes(levels, class_prior=bnb.Dirichlet([1, 2, 3])),
+        "NaiveBayes-dates": bnb.NaiveBayes(defaults, estimate="map"),
+        "NaiveBayes-tokenizer": bnb.NaiveBayes({"note": bnb.Text(tokenizer=list)}),
+        "Calibrated-graph": bnb.Calibrated(bnb.TAN(features=defaults)),
+    }
+
+
+def rows_for(name, *arguments):
+    X, y = training_rows(*arguments)
+    if name.endswith("dates"):
+        y = np.array([dt.date(2020, 1, "xyz".index(label) + 1) for label in y])
+    return X, y
+
+
+def opened(file):
+    return bnb.load(file, tokenizer=list if file.stem.endswith("tokenizer") else None)
+
+
+def behaviour(file, rows):
+    """Predict, summarise, and predict again after learning more and after forgetting some."""
+    model, rows = opened(file), pd.DataFrame(rows)
+    found = {"classes": list(map(str, model.classes_)), "proba": model.predict_proba(rows).tolist()}
+    if hasattr(model, "summary"):
+        summary = model.summary()
+        found["summary"] = summary.select_dtypes(float).fillna(0).to_numpy().tolist()
+        found["summary_labels"] = [
+            " | ".join(map(str, row)) for row in summary.select_dtypes(exclude=float).to_numpy()
+        ]
+    if hasattr(model, "predict_set"):
+        found["sets"] = model.predict_set(rows, 0.8).astype(int).tolist()
+    if hasattr(model, "partial_fit"):
+        X, y = rows_for(file.stem, 30, 8)
+        found["updated"] = model.partial_fit(X, y).predict_proba(rows).tolist()
+        found["forgotten"] = model.forget(X[:10], y[:10]).predict_proba(rows).tolist()
+    return found
+
+
+def write(name, model):
+    file, (X, y) = FOLDER / f"{name}.bnb", rows_for(name)
+    if not file.exists():
+        model.fit(X, y).save(file)
+    if not file.with_suffix(".json").exists():
+        rows = json.loads(X.head(8).to_json(orient="records"))
+        expected = {"rows": rows, **behaviour(file, rows)}
+        file.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+        print("wrote", name)
 
 
 if __name__ == "__main__":
-    for name in estimator_names():
-        if not (FOLDER / f"{name}.bnb").exists():
-            write(name)
-            print("wrote", name)
+    FOLDER.mkdir(exist_ok=True)
+    for name, model in ({name: unfitted(name) for name in estimator_names()} | variants()).items():
+        write(name, model)

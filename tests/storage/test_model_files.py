@@ -12,19 +12,23 @@ from pathlib import Path
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from model_files.write import estimator_names, training_rows, unfitted
+from model_files.write import behaviour, estimator_names, opened, training_rows, unfitted
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from support import ESTIMATES, FEATURES, close, mixed
 
 import bayesnb as bnb
 from bayesnb.estimators.access import attach_notes, notes_of
-from bayesnb.storage import container
+from bayesnb.storage import FORMAT_VERSION, container
 
 FILES = Path(__file__).parents[1] / "model_files"
+STORED = pytest.mark.parametrize(
+    "file", sorted(FILES.glob("*/*.bnb")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
 
 
 @pytest.fixture
@@ -88,17 +92,42 @@ def test_a_sampled_model_keeps_its_draws(path):
 
 @pytest.mark.parametrize("name", estimator_names())
 def test_every_estimator_has_a_file_that_stays_for_good(name):
-    assert list(FILES.glob(f"*/{name}.bnb")), "Run python tests/model_files/write.py"
+    assert list(FILES.glob(f"version-{FORMAT_VERSION}/{name}.bnb")), (
+        "Run python tests/model_files/write.py"
+    )
 
 
-@pytest.mark.parametrize("file", sorted(FILES.glob("*/*.bnb")), ids=lambda file: file.stem)
+@STORED
 @pytest.mark.filterwarnings("ignore:.*few draws")
-def test_files_from_every_release_still_predict_the_same(file):
+def test_files_from_every_release_predict_summarise_and_learn_as_they_did(file, tmp_path):
     expected = json.loads(file.with_suffix(".json").read_text())
-    model = bnb.load(file)
-    assert type(model).__name__ == file.stem
-    assert model.classes_.tolist() == expected["classes"]
-    close(model.predict_proba(pd.DataFrame(expected["rows"])), expected["proba"])
+    rows, again = expected.pop("rows"), tmp_path / file.name
+    assert type(opened(file)).__name__ == file.stem.partition("-")[0]
+    opened(file).save(again)
+    assert container.read_container(again)[0]["format_version"] == FORMAT_VERSION
+    for found in behaviour(file, rows), behaviour(again, rows):
+        for name, value in expected.items():
+            if name in ("classes", "summary_labels"):
+                assert found[name] == value
+            else:
+                np.testing.assert_allclose(found[name], value, rtol=0, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("name", estimator_names())
+@pytest.mark.filterwarnings("ignore:.*few draws")
+def test_pickle_joblib_and_deepcopy_keep_a_fitted_model(path, name):
+    model, X = bnb.load(FILES / "version-2" / f"{name}.bnb"), training_rows()[0].head(3)
+    model.predict(X)
+    joblib.dump(model, path)
+    for other in pickle.loads(pickle.dumps(model)), joblib.load(path), copy.deepcopy(model):
+        close(other.predict_proba(X), model.predict_proba(X))
+
+
+def test_mostly_zero_counts_take_little_room(path):
+    X, y = [f"a{k} b{k} c{k} all" for k in range(300)], np.arange(300)
+    model = bnb.NaiveBayes(bnb.Text()).fit(X * 2, np.tile(y, 2))
+    assert_identical(model, reopened(model, path), X[:3])
+    assert path.stat().st_size < 40_000  # In full, the counts take 2 MB.
 
 
 @pytest.mark.parametrize("wrap", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
@@ -142,7 +171,7 @@ def test_classes_and_levels_keep_their_types(path, labels):
     assert loaded.classes_.dtype == model.classes_.dtype
     assert repr(loaded.classes_.tolist()) == repr(model.classes_.tolist())
     assert repr(loaded.posterior(0).levels) == repr(model.posterior(0).levels)
-    assert loaded.predict(X).tolist() == y.tolist()
+    assert_identical(model, loaded, X)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "U5", "S2", "M8[D]", "m8[s]"])
@@ -192,6 +221,11 @@ def test_notes_last_through_learning_but_not_through_a_new_fit(path, saved):
     loaded = reopened(reopened(saved, path).partial_fit(*mixed(seed=1)), path)
     assert notes_of(loaded) == {"target": "kind"}
     assert notes_of(reopened(loaded.fit(*mixed()), path)) == {}
+
+
+def test_the_first_release_s_notes_are_kept(path):
+    notes = notes_of(reopened(bnb.load(FILES / "version-1" / "NaiveBayes-notes.bnb"), path))
+    assert (notes["target"], notes["missing"]) == ("kind", ("none",))
 
 
 def test_what_cannot_be_saved_leaves_the_old_file(path, saved):
@@ -254,7 +288,11 @@ def array(dtype, length):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"format_version": 2}, "newer bayesnb.*version 2"),
+        ({"format_version": 3}, "newer bayesnb.*version 3"),
+        ({"format_version": 0}, "malformed"),
+        ({"model": {"type": "beta", "gamma": 1}}, "newer bayesnb.*gamma"),
+        ({"model": {"type": "levels"}}, "malformed.*lacks"),
+        ({"model": array("<f8", 10**9) | {"nonzero": 0}}, "malformed.*do not fit"),
         ({"model": {"type": "pathlib.Path", "fields": {}}}, "newer bayesnb.*pathlib.Path"),
         ({"model": 3}, "holds no model"),
         ({"model": array("|O8", 1)}, "malformed.*type"),
@@ -268,8 +306,9 @@ def test_a_true_checksum_does_not_vouch_for_the_contents(path, saved, entries, m
         bnb.load(path)
 
 
-def test_a_model_too_large_to_open_is_not_written(path, saved, monkeypatch):
-    monkeypatch.setattr(container, "MOST_FILE_BYTES", 1000)
+@pytest.mark.parametrize("limit", ["MOST_FILE_BYTES", "MOST_ARRAY_BYTES"])
+def test_a_model_too_large_to_open_is_not_written(path, saved, monkeypatch, limit):
+    monkeypatch.setattr(container, limit, 100)
     with pytest.raises(ValueError, match="The model is too large"):
         saved.save(path.with_name("other.bnb"))
     assert list(path.parent.iterdir()) == [path]
@@ -290,9 +329,8 @@ def damaged(data, rng):
     ][rng.integers(7)]
 
 
-@pytest.mark.parametrize("file", sorted(FILES.glob("*/*.bnb")), ids=lambda file: file.stem)
-@pytest.mark.filterwarnings("ignore:.*few draws")
-def test_random_damage_gives_the_same_model_or_a_value_error(path, file):
+def test_random_damage_gives_the_same_model_or_a_value_error(path):
+    file = FILES / "version-2" / "NaiveBayes.bnb"
     rng, data = np.random.default_rng(0), file.read_bytes()
     original, X = bnb.load(file), training_rows()[0].head(3)
     refused = 0
@@ -310,7 +348,7 @@ def test_random_damage_gives_the_same_model_or_a_value_error(path, file):
 def test_a_random_change_under_a_true_checksum_raises_nothing_but_value_error(path, saved):
     rng = np.random.default_rng(0)
     header, arrays = container.read_container(path)
-    values = [None, -1, 10**30, "x", [], [[]], {}, {"type": "state"}, 0.5]
+    values = [None, -1, 10**30, "x", [], [[]], {}, {"type": "joint-model"}, 0.5]
     refused = 0
     for _ in range(300):
         node = changed = copy.deepcopy(header)

@@ -1,0 +1,346 @@
+"""Every kind of record that a model file may hold. docs/model-files.md defines their words.
+
+A stored name never changes. If its attribute is renamed, give the field an `attribute`.
+"""
+
+import dataclasses
+import re
+from graphlib import TopologicalSorter
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesnb.calibration.fitted import Calibration
+from bayesnb.calibration.learners.forest import Forest
+from bayesnb.calibration.learners.gaussian_process import GaussianProcess
+from bayesnb.calibration.learners.points import Encoder, PointScores
+from bayesnb.calibration.members import Member, Stack
+from bayesnb.calibration.sources import TermScores
+from bayesnb.calibration.weights import Weighting
+from bayesnb.families import (
+    bernoulli,
+    binned,
+    categorical,
+    gaussian,
+    multinomial,
+    poisson,
+    student_t,
+    text,
+)
+from bayesnb.families.base import Term
+from bayesnb.models.classes import Classes
+from bayesnb.models.state import State
+from bayesnb.networks.term import GraphTerm
+from bayesnb.priors import distributions as priors
+from bayesnb.priors.estimates import Estimate, estimate_named
+from bayesnb.sampling.posterior import SampledPosterior
+from bayesnb.sampling.program import coordinates
+from bayesnb.statistics.base import Sums
+from bayesnb.statistics.counts import Counts
+from bayesnb.statistics.event_counts import EventCounts
+from bayesnb.statistics.moments import DOUBLE, WHOLE, Moments
+from bayesnb.statistics.word_counts import WordCounts
+from bayesnb.storage.fields import Field, Record, numbers
+from bayesnb.support.numerics import SMALLEST
+from bayesnb.tables.documents import TOKENIZERS
+from bayesnb.tables.levels import Bins, Levels
+from bayesnb.tables.schema import Schema
+
+
+def word_for(public: type) -> str:
+    """Spell a public name, which never changes, as a plain word: StudentT is student-t."""
+    return re.sub("(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "-", public.__name__).lower()
+
+
+def _settings(public: Any) -> dict[str, Record]:
+    """Store a prior or a family as its arguments, which it checks itself."""
+    arguments: Any = {f.name: Field(default=f.default) for f in dataclasses.fields(public)}
+    return {word_for(public): Record(public, **arguments)}
+
+
+def _family(family: type, term: type, statistics: type, **more: Any) -> dict[str, Record]:
+    shared: Any = {
+        "family": Field(family),
+        "columns": COLUMNS,
+        "class_labels": Field(tuple, attribute="classes"),
+        "statistics": Field(statistics),
+    }
+    return {**_settings(family), f"{word_for(family)}-term": Record(term, **shared | more)}
+
+
+def _distinct(labels: Any) -> bool:
+    return isinstance(labels, range) or len(set(labels)) == len(labels)
+
+
+def _columns_are_known(state: State, sizes: dict[str, int]) -> bool:
+    known = state.schema.columns
+    if [term.columns for term in state.terms] == [known]:
+        return True
+    used = [*state.schema.dropped, *(column for term in state.terms for column in term.columns)]
+    return _distinct(used) and set(used) == set(filter(set(used).__contains__, known))
+
+
+def _are_acyclic(graphs: Any) -> bool:
+    orders = (TopologicalSorter(dict(enumerate(graph))).static_order() for graph in graphs)
+    return all(sorted(order) == list(range(len(graphs[0]))) for order in orders)
+
+
+def _leads_to_leaves(forest: Forest, sizes: dict[str, int]) -> bool:
+    child, node = forest.child, np.arange(sizes["nodes"])
+    onward = (node < child) & (child < len(node) - 1)
+    return bool(np.where(child == node, forest.low >= forest.high, onward).all())
+
+
+def _draws_fit(drawn: SampledPosterior, sizes: dict[str, int]) -> bool:
+    lengths = {axis: len(labels) for axis, labels in coordinates(drawn.state).items()}
+    for group, variables in drawn.groups.items():
+        for name, (axes, values) in variables.items():
+            shape = tuple(map(lengths.setdefault, axes, values.shape))
+            if axes[:2] != ("chain", "draw") or (shape, len(axes)) != (values.shape, values.ndim):
+                return False
+            positive = name.endswith(("_probability", "_rate", "_variance", "_scale", "_nu"))
+            if group == "posterior" and not (numbers(low=0) if positive else numbers()).valid(
+                values
+            ):
+                return False
+    complete = all(term.axes().keys() <= found.keys() for term, found in drawn.sampled.values())
+    return complete and drawn.n_draws > 0 and len(drawn.exact.terms) == len(drawn.closed)
+
+
+COLUMNS = Field(tuple | list | range, "columns", valid=_distinct)
+POSITIVE = numbers(low=SMALLEST)
+SMOOTHING = Field(Real | str, valid=lambda value: value == "evidence" or 0 < value < np.inf)
+NORMAL = {
+    "narrows_prior": Field(bool),
+    "default_prior": Field(priors.NormalInverseGamma, valid=lambda prior: np.ndim(prior.mu) == 0),
+    "most_variances": POSITIVE,
+    "variance_floor": POSITIVE,
+}
+
+RECORDS = {
+    **_settings(priors.Beta),
+    **_settings(priors.Dirichlet),
+    **_settings(priors.Gamma),
+    **_settings(priors.HierarchicalDirichlet),
+    **_settings(priors.NormalInverseGamma),
+    **_family(
+        bernoulli.Bernoulli,
+        bernoulli.BernoulliTerm,
+        Counts,
+        smoothing=SMOOTHING,
+        rules={"the levels must be 0 and 1": lambda term, _: set(term.labels()) == {(0, 1)}},
+    ),
+    **_family(
+        binned.Binned,
+        binned.BinnedTerm,
+        Counts,
+        smoothing=SMOOTHING,
+        rules={"levels must be bins": lambda term, _: set(map(type, term.levels)) == {Bins}},
+    ),
+    **_family(categorical.Categorical, categorical.CategoricalTerm, Counts, smoothing=SMOOTHING),
+    **_family(gaussian.Gaussian, gaussian.GaussianTerm, Moments, **NORMAL),
+    **_family(multinomial.Multinomial, multinomial.MultinomialTerm, Sums, smoothing=SMOOTHING),
+    **_family(poisson.Poisson, poisson.PoissonTerm, EventCounts, default_shape=POSITIVE),
+    **_family(
+        student_t.StudentT,
+        student_t.StudentTTerm,
+        Moments,
+        values=numbers("rows columns", valid=lambda values: not np.isinf(values).any()),
+        weights=numbers("rows classes", 0, attribute="members"),
+        **NORMAL,
+    ),
+    **_family(
+        text.Text,
+        text.TextTerm,
+        WordCounts,
+        columns=Field(COLUMNS.holds, "1"),
+        smoothing=SMOOTHING,
+        token_rules=Field(int, valid=TOKENIZERS.__contains__),
+    ),
+    # Statistics
+    "column-sums": Record(Sums, sums=numbers("columns classes", 0, attribute="values")),
+    "event-counts": Record(
+        EventCounts,
+        sums=numbers("columns 3 classes", attribute="values"),
+        rules={"a count must not be negative": lambda counts, _: counts.values[:, :2].min() >= 0},
+    ),
+    "level-counts": Record(
+        Counts,
+        levels=Field(tuple, "columns", each=Levels),
+        counts=numbers("levels classes", 0, attribute="values"),
+        sizes=lambda counts: {"levels": counts.sizes.sum()},
+    ),
+    "levels": Record(
+        Levels, labels=Field(tuple, valid=_distinct, attribute="values"), declared=Field(bool)
+    ),
+    "bins": Record(
+        Bins,
+        labels=Field(tuple, "bins", attribute="values"),
+        cuts=Field(tuple, valid=lambda cuts: (np.diff([-np.inf, *cuts, np.inf]) > 0).all()),
+        sizes=lambda bins: {"bins": len(bins.cuts) + 1},
+        unstored={"declared": True},
+    ),
+    "moments": Record(
+        Moments,
+        count=numbers("columns classes", 0),
+        mean=numbers("columns classes"),
+        remainder=numbers("columns classes"),
+        deviation=numbers("columns classes", 0),
+        rounding=numbers("columns classes", 0),
+        fingerprint=numbers("columns 2", -np.inf, np.inf),
+        precision=numbers("columns", WHOLE, DOUBLE, "iu"),
+    ),
+    "word-counts": Record(
+        WordCounts,
+        words=Field(
+            dict,
+            "words",
+            attribute="vocabulary",
+            store=tuple,
+            load=lambda words: {word: row for row, word in enumerate(words)},
+        ),
+        counts=numbers("words classes", 0, attribute="values"),
+    ),
+    # The model of the classes and columns
+    "joint-model": Record(
+        State,
+        schema=Field(Schema),
+        classes=Field(Classes),
+        terms=Field(tuple, each=Term),
+        rules={"a column must be in the schema, and be used once": _columns_are_known},
+    ),
+    "schema": Record(
+        Schema, columns=COLUMNS, named=Field(bool), token_rows=Field(bool), dropped=Field(dict)
+    ),
+    "classes": Record(
+        Classes,
+        labels=Field(np.ndarray, "classes", valid=_distinct),
+        counts=numbers("classes", 0),
+        declared=Field(np.ndarray, "declared"),
+        prior=Field(np.ndarray, valid=numbers(low=0).valid),
+        prior_labels=Field(np.ndarray | None, "priors"),
+        fixed=Field(bool),
+        name=Field(str | None),
+        sizes=lambda classes: {"priors": classes.prior.size},
+    ),
+    "graph-term": Record(
+        GraphTerm,
+        columns=COLUMNS,
+        margins=Field(tuple, each=categorical.CategoricalTerm),
+        parents=Field(tuple, "graphs", valid=_are_acyclic, attribute="graphs"),
+        log_weights=numbers("graphs", -np.inf),
+        shrinkage=numbers(low=0),
+        counts=numbers("cells classes", 0),
+        sizes=lambda term: {"cells": term.layout.n_cells - term.layout.n_own_cells},
+        rules={
+            "the margins and each graph must hold the columns": lambda term, sizes: (
+                list(term.columns) == [column for m in term.margins for column in m.columns]
+                and set(map(len, term.graphs)) == {sizes["columns"]}
+            )
+        },
+        unstored={"family": None},
+    ),
+    "draws": Record(
+        SampledPosterior,
+        model=Field(State, attribute="state"),
+        groups=Field(dict),
+        closed_form=Field(tuple, attribute="closed"),
+        rules={"the draws must fit the model in shape and range": _draws_fit},
+    ),
+    # Calibration
+    "calibration": Record(
+        Calibration,
+        model=Field(State, attribute="state"),
+        member=Field(Member),
+        row_scores=numbers("rows", -np.inf, np.inf, attribute="scores"),
+        row_classes=numbers("rows", 0, kinds="iu", attribute="truth"),
+        row_weights=numbers("rows", 0, holds=np.ndarray | None, attribute="weights"),
+        candidates=Field(tuple, each=tuple, attribute="notes"),
+        rules={"a row's class must exist": lambda fit, sizes: fit.truth.max() < sizes["classes"]},
+    ),
+    "member": Record(
+        Member,
+        name=Field(str),
+        source=Field(TermScores | PointScores | Stack),
+        weighting=Field(Weighting),
+        log_prior=numbers("classes", -np.inf, attribute="base"),
+    ),
+    "weighting": Record(
+        Weighting,
+        centre=numbers("sources"),
+        typical_lengths=numbers("texts"),
+        mode=numbers("parameters"),
+        precision_root=numbers("parameters parameters", attribute="root"),
+        sizes=lambda w: {"classes": len(w.mode) - 1 - len(w.centre) - len(w.typical_lengths)},
+    ),
+    "stack": Record(
+        Stack, members=Field(tuple, "sources", each=Member), sizes=lambda _: {"texts": 0}
+    ),
+    "term-scores": Record(
+        TermScores,
+        terms=Field(tuple, each=Term),
+        estimate=Field(Estimate, store=lambda estimate: estimate.name, load=estimate_named),
+        classes=Field(int, attribute="n_classes"),
+        linear_nats=POSITIVE,
+        impossible_nats=POSITIVE,
+        most_weights_a_term=POSITIVE,
+        sizes=lambda source: {
+            "classes": source.n_classes,
+            "sources": len(source.names()),
+            "texts": sum(term.has_length for term in source.terms),
+        },
+    ),
+    "point-scores": Record(
+        PointScores,
+        encoding=Field(Encoder, attribute="encoder"),
+        learner=Field(Forest | GaussianProcess, attribute="model"),
+        sizes=lambda _: {"sources": 1, "texts": 0},
+    ),
+    "point-encoding": Record(
+        Encoder,
+        numeric=Field(tuple, each=Term),
+        categorical=Field(tuple, each=categorical.CategoricalTerm),
+        centre=numbers("numbers"),
+        scale=numbers("numbers", SMALLEST, np.inf),
+        farthest_deviations=POSITIVE,
+        missing_number=numbers(),
+        sizes=lambda encoder: {
+            "numbers": sum(len(term.columns) for term in encoder.numeric),
+            "inputs": len(encoder.ordered),
+            "coordinates": 2 * len(encoder.centre) + (encoder.sizes + 1).sum(),
+        },
+    ),
+    "forest": Record(
+        Forest,
+        trees=numbers(low=1, kinds="iu", attribute="n_trees"),
+        column=numbers("nodes", 0, kinds="iu"),
+        low=numbers("nodes"),
+        high=numbers("nodes", high=np.inf),
+        child=numbers("nodes", 0, kinds="iu"),
+        counts=numbers(
+            "nodes classes",
+            0,
+            holds=sparse.csr_array,
+            store=sparse.csr_array.toarray,
+            load=sparse.csr_array,
+        ),
+        leaf_prior_rows=POSITIVE,
+        floor=numbers(low=0),
+        rules={
+            "each tree needs a root": lambda forest, sizes: forest.n_trees <= sizes["nodes"],
+            "a column must exist": lambda forest, sizes: forest.column.max() < sizes["inputs"],
+            "every path must end in a leaf": _leads_to_leaves,
+        },
+    ),
+    "gaussian-process": Record(
+        GaussianProcess,
+        points=numbers("points coordinates"),
+        sharpness=numbers(low=0),
+        mean=numbers("classes"),
+        coefficients=numbers("points classes"),
+        noise=numbers("points", 0, np.inf),
+    ),
+}
+BY_TYPE = {record.kind: (tag, record) for tag, record in RECORDS.items()}
