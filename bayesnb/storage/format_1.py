@@ -3,6 +3,7 @@
 Frozen: the names and numbers here are those of release 0.1.0, whatever the library now uses.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -119,3 +120,8 @@ def _reshape(tag: str, fields: dict[str, Any], read: Callable[[Any], Any]) -> No
             del fields["family"]
         case "bins":
             del fields["declared"]
+        case "binned":
+            # A prior's levels went by position, even if they named the bins in another order.
+            levels = (fields["prior"] or {}).get("levels") or []
+            if all(re.fullmatch(r"\(-?(inf|\d[\d.e+-]*), \S+\]", str(level)) for level in levels):
+                levels.sort(key=lambda level: float(level[1:].partition(",")[0]))

@@ -63,6 +63,8 @@ def unfitted(name):
 def variants():
     """Settings that the estimators' own files lack. A name starts with its estimator's."""
     colours = bnb.Dirichlet({"青": 3, "red": 1, "green": 2})
+    # Release 0.1.0 took these by position and so misprinted them: its labels are not expected.
+    bins = bnb.Dirichlet({"(1, inf]": 9, "(-inf, 1]": 1})
     words = {"note": bnb.Text(binary=True), ("a", "b"): bnb.Multinomial()}
     defaults = {"owner": bnb.Bernoulli(), "visits": bnb.Poisson(), **words}
     priors = {
@@ -87,6 +89,8 @@ def variants():
         "NaiveBayes-levels": bnb.NaiveBayes(levels, class_prior=bnb.Dirichlet([1, 2, 3])),
         "NaiveBayes-dates": bnb.NaiveBayes(defaults, estimate="map"),
         "NaiveBayes-tokenizer": bnb.NaiveBayes({"note": bnb.Text(tokenizer=list)}),
+        "NaiveBayes-bins": bnb.NaiveBayes({"size": bnb.Binned([1], prior=bins), "note": "drop"}),
+        "AODE-weights": bnb.AODE("learned", features=defaults),
         "Calibrated-graph": bnb.Calibrated(bnb.TAN(features=defaults)),
     }
 

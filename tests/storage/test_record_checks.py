@@ -72,7 +72,8 @@ def test_every_array_is_checked(tmp_path, version, name):
         wrong = {"axis": array[None, None], "longer": np.concatenate([np.atleast_1d(array)] * 2)}
         if array.ndim > 1 and not in_draws:
             wrong["wider"] = np.concatenate([array] * 2, axis=-1)
-        if array.dtype.kind == "f" and route[-1] != "values" and not in_draws:
+        is_diagnostic = in_draws and route[route.index("groups") + 3] > 0
+        if array.dtype.kind == "f" and route[-1] != "values" and not is_diagnostic:
             wrong["nan"] = np.full(array.shape, np.nan)
         if route[-1] in ("count", "counts", "sums", "deviation", "child", "column", "row_classes"):
             wrong["negative"] = -1 - array
