@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesnb.calibration.sources import Source, TermScores
 from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
+from bayesnb.results.explanation import Lines, as_objects, contrast, prior_lines
+from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array, log_softmax
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
 MOST_WEIGHT_SPREAD = 1.5
+MOST_VARIANCE = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +55,40 @@ class Member:
     def log_proba(self, table: Table) -> Array:
         return log_softmax(self.weighting.logits(self.source.scores(table), self.base))
 
-    def draw_logits(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
-        """Draw (rows, classes, draws), with doubt about the weights and about the source."""
-        scored = self.source.scores(table)
-        draw_scores = self.source.draw_scores(
-            table, chosen, rng, self.weighting.weights(scored.log_lengths)
+    def log_proba_and_variance(self, table: Table) -> tuple[Array, Array]:
+        """Also give the logits' variances, from doubt about the sources and about the weights."""
+        scored, variances = self.source.scores_and_variances(table)
+        logs = log_softmax(self.weighting.logits(scored, self.base))
+        weights = self.weighting.weights(scored.log_lengths)
+        of_sources = (variances @ (weights * self.source.shared_weights(weights))[..., None])[
+            ..., 0
+        ]
+        return logs, (of_sources + self.weighting.variances(scored, logs)).clip(max=MOST_VARIANCE)
+
+    def lines(self, table: Table, pair: Array, ci_prob: float) -> list[Lines]:
+        """Split the log odds among the columns, for a source that is a sum of terms."""
+        assert isinstance(self.source, TermScores)
+        weighting, classes = self.weighting, len(self.base)
+        z = ndtri((1 + ci_prob) / 2) * np.array([[0], [-1], [1]])
+        offsets, c = (
+            self.base + weighting.mode[-classes:],
+            weighting.covariance[-classes:, -classes:],
         )
-        logits = self.weighting.draw_logits(scored, chosen.shape[1], rng) + self.base[:, None]
-        return logits + draw_scores - draw_scores.mean(axis=2, keepdims=True)
+        a, b = pair
+        lines = [
+            prior_lines(offsets[a] - offsets[b] + z * np.sqrt(c[a, a] + c[b, b] - 2 * c[a, b]))
+        ]
+        lengths = self.source.log_lengths(table)
+        weights, doubt = weighting.weights(lengths), weighting.log_weight_variances(lengths)
+        for term, source, (row, name, value, score), variances in self.source.shares(table):
+            odds, sides = (
+                contrast(score, pair[:, row]),
+                [own_class(variances, k[row]) for k in pair],
+            )
+            deviation = np.sqrt(sum(sides) + odds**2 * doubt[row, source])
+            figures = weights[row, source] * (odds + z * deviation)
+            lines.append(Lines(row, as_objects(term.names)[name], value, figures))
+        return lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +100,10 @@ class Stack:
     def scores(self, table: Table) -> SourceScores:
         return SourceScores.plain(np.stack([m.log_proba(table) for m in self.members], axis=2))
 
-    def draw_scores(
-        self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
-    ) -> Array:
-        # Members learn from the same rows, and so err together. Their draws are independent, and
-        # with the plain weights most of that error would average away.
-        scales = np.sqrt(weights[0] * weights[0].sum())
-        drawn = (
-            s * m.draw_logits(table, chosen, rng) for s, m in zip(scales, self.members, strict=True)
-        )
-        return np.asarray(sum(drawn))
+    def scores_and_variances(self, table: Table) -> tuple[SourceScores, Array]:
+        logs, variances = np.stack([m.log_proba_and_variance(table) for m in self.members], axis=3)
+        return SourceScores.plain(logs), variances
+
+    def shared_weights(self, weights: Array) -> Array:
+        """Members learn from the same rows, and so err together."""
+        return weights.sum(axis=1, keepdims=True)

@@ -1,19 +1,19 @@
 """What a calibrated model weighs: sources of log scores, each with exact leave-one-out values."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Protocol, TypeGuard
 
 import numpy as np
 
 from bayesnb.calibration.weights import SourceScores, overlap
-from bayesnb.families.base import Share, Term
+from bayesnb.families.base import Shares, Term
 from bayesnb.families.multinomial import MultinomialTerm
-from bayesnb.models.state import draw_term
 from bayesnb.networks.term import GraphTerm
 from bayesnb.priors.estimates import Estimate
 from bayesnb.support.blocks import blocks
+from bayesnb.support.indexing import one_hot
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
@@ -22,10 +22,12 @@ from bayesnb.tables.target import Target
 class Source(Protocol):
     def scores(self, table: Table) -> SourceScores: ...
 
-    def draw_scores(
-        self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
-    ) -> Array:
-        """Draw how the weighted score varies, about any mean: (rows, classes, draws)."""
+    def scores_and_variances(self, table: Table) -> tuple[SourceScores, Array]:
+        """Also give the scores' variances, of the same shape."""
+        ...
+
+    def shared_weights(self, weights: Array) -> Array:
+        """Add to each source's weight those of the sources that err together with it."""
         ...
 
 
@@ -60,7 +62,7 @@ class TermScores:
 
     def _relative(self, scores: Array, soft_clip: bool) -> Array:
         """Measure scores from the best class, on axis 1, and make them finite."""
-        top = scores.max(axis=1, keepdims=True)
+        top = reduce(np.maximum, scores.swapaxes(0, 1))[:, None]
         scores = scores - np.where(np.isfinite(top), top, 0.0)
         scores[np.isneginf(scores)] = -self.impossible_nats
         return self.linear_nats * np.arcsinh(scores / self.linear_nats) if soft_clip else scores
@@ -77,7 +79,7 @@ class TermScores:
         return [name for term in self.terms for name in self._names(term)]
 
     def scores(self, table: Table, left_out: Target | None = None) -> SourceScores:
-        scores, lengths = np.empty((table.n_rows, self.n_classes, len(self.names()))), []
+        scores = np.empty((table.n_rows, self.n_classes, len(self.names())))
         for term, place in self._slices():
             if self._is_wide(term):
                 scores[:, :, place.start] = self._summed(term, table, left_out)
@@ -87,12 +89,15 @@ class TermScores:
             for rows in blocks(table.n_rows, term.score_width(data, left_out), 2**20):
                 part = score(data[rows], self.estimate, left_out and left_out.rows(rows))
                 scores[rows, :, place] = self._relative(part.swapaxes(1, 2), term.unbounded)
-            if isinstance(term, MultinomialTerm):
-                lengths.append(np.log1p(term.lengths(data, left_out)))
-        return SourceScores(scores, np.reshape(lengths, (len(lengths), table.n_rows)).T)
+        return SourceScores(scores, self.log_lengths(table, left_out))
+
+    def log_lengths(self, table: Table, left_out: Target | None = None) -> Array:
+        texts = [term for term in self.terms if isinstance(term, MultinomialTerm)]
+        lengths = [term.lengths(term.encoded(table), left_out) for term in texts]
+        return np.log1p(np.reshape(lengths, (len(texts), table.n_rows)).T)
 
     def _summed(self, term: Term, table: Table, left_out: Target | None) -> Array:
-        if not term.unbounded and not self.estimate.has_zeros:  # Nothing to soft_clip.
+        if not term.unbounded and not self.estimate.has_zeros:  # Nothing to clip.
             return self._relative(term.scores(table, self.estimate, left_out), False)
         total = np.empty((table.n_rows, self.n_classes))
         for rows in blocks(table.n_rows, len(term.names) * self.n_classes, 2**20):
@@ -102,7 +107,7 @@ class TermScores:
         return total
 
     def prior(self, scored: SourceScores) -> tuple[Array, Array]:
-        """Give the prior's log weights, under which columns that say the same share one voice."""
+        """Give the prior's log weights, under which columns that say the same share one weight."""
         copies, redundancy = overlap(scored.values)
         # A typical text starts at the weight that its length earns if its words overlap a little.
         redundancy[len(redundancy) - scored.log_lengths.shape[1] :] *= np.exp(
@@ -115,37 +120,68 @@ class TermScores:
                 redundancy[place] *= len(term.names) ** 0.25
         return -np.log(redundancy), copies
 
-    def draw_scores(
-        self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
-    ) -> Array:
-        total = np.zeros((table.n_rows, self.n_classes, chosen.shape[1]))
+    def scores_and_variances(self, table: Table) -> tuple[SourceScores, Array]:
+        scored = self.scores(table)
+        variances = np.empty(scored.values.shape)
         for term, place in self._slices():
-            own = weights[:, place]
-            if term.unbounded and not self._is_wide(term):
-                for column, weight in zip(term.columns, own[0], strict=True):
-                    total += weight * self._relative(
-                        draw_term(term.select([column]), table, chosen, rng), True
-                    )
-            elif len(term.names) == 1 or self._is_wide(term):
-                total += own.sum(axis=1)[:, None, None] * draw_term(term, table, chosen, rng)
-            else:
-                total += draw_term(term, table, chosen, rng, own[0])
-        return total
+            data = term.encoded(table)
+            for rows in blocks(table.n_rows, term.score_width(data, None), 2**17):
+                own, scores = (
+                    term.variances(data[rows]).swapaxes(1, 2),
+                    scored.values[rows, :, place],
+                )
+                if own.shape != scores.shape:  # The term's columns share one weight.
+                    own = own.sum(axis=2, keepdims=True)
+                elif term.unbounded:
+                    own = own * self._soft_clip_slopes(scores) ** 2
+                variances[rows, :, place] = own
+        return scored, np.nan_to_num(variances, copy=False, posinf=1e100)
 
-    def shares(
-        self, row: Table, chosen: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[int, Share]]:
-        """Yield each part of one row's scored, with the number of its source."""
+    def _soft_clip_slopes(self, clipped: Array) -> Array:
+        """Give the slope at each clipped score. The best class takes that of the second best."""
+        others = np.where(clipped < 0, clipped, -np.inf)
+        second = reduce(np.maximum, others.swapaxes(0, 1))[:, None]
+        clipped = np.minimum(clipped, np.where(second > -np.inf, second, 0.0))
+        return 1 / np.cosh((clipped / self.linear_nats).clip(min=-300))
+
+    def shared_weights(self, weights: Array) -> Array:
+        shared = weights.copy()
         for term, place in self._slices():
-            by_name = defaultdict(list)
-            for part in term.shares(row, self.estimate, chosen, rng):
-                by_name[part.column].append(part)
-            for position, (name, own) in enumerate(by_name.items()):
-                if term.unbounded or not np.isfinite([part.score for part in own]).all():
-                    score, draws = (
-                        self._relative(np.sum(values, axis=0)[None], term.unbounded)[0]
-                        for values in zip(*((part.score, part.draws) for part in own), strict=True)
-                    )
-                    own = [Share(name, own[0].value if len(own) == 1 else None, score, draws)]
-                number = place.start + (0 if self._is_wide(term) else position)
-                yield from ((number, part) for part in own)
+            if term.n_components > 1:
+                shared[:, place] = weights[:, place].sum(axis=1, keepdims=True)
+        return shared
+
+    def shares(self, table: Table) -> Iterator[tuple[Term, Array, Shares, Array]]:
+        """Yield each term, its lines' sources, the lines, and their variances (lines, classes)."""
+        for term, place in self._slices():
+            shares = term.shares(table, self.estimate)
+            if term.has_length:
+                variances, doubtful = np.zeros(shares.score.shape), term.share_cumulants(table)
+                variances[: len(doubtful)] = doubtful[:, 1, 1]
+                shares, variances = self._with_finite_texts(shares, variances)
+            else:
+                shares = shares._replace(score=self._relative(shares.score, term.unbounded))
+                variances = term.variances(term.encoded(table))[shares.row, shares.name]
+                if term.unbounded:
+                    variances = variances * self._soft_clip_slopes(shares.score) ** 2
+            yield term, place.start + shares.name * (not self._is_wide(term)), shares, variances
+
+    def _with_finite_texts(self, shares: Shares, variances: Array) -> tuple[Shares, Array]:
+        """Give just one line to a text that is impossible in some class."""
+        odd = np.unique(shares.row[~np.isfinite(shares.score).all(axis=1)])
+        if not len(odd):
+            return shares, variances
+        kept, adder = (
+            ~np.isin(shares.row, odd),
+            one_hot(shares.row[:, None], shares.row.max() + 1).T.tocsr()[odd],
+        )
+        whole = (
+            odd,
+            np.zeros_like(odd),
+            np.full(len(odd), None),
+            self._relative(adder @ shares.score, False),
+        )
+        joined = (
+            np.concatenate([part[kept], more]) for part, more in zip(shares, whole, strict=True)
+        )
+        return Shares(*joined), np.vstack([variances[kept], adder @ variances])

@@ -8,6 +8,7 @@ Laplace approximation.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -152,11 +153,40 @@ class Weighting:
         weighted = scored.values @ self.weights(scored.log_lengths)[..., None]
         return weighted[..., 0] + base + self.mode[-len(base) :]
 
-    def draw_logits(self, scored: SourceScores, draws: int, rng: np.random.Generator) -> Array:
-        """Draw the logits without their base, to first order: (rows, classes, draws)."""
-        logits = self.logits(scored, np.zeros(scored.values.shape[1]))
-        slopes = self._jacobian(scored, softmax(logits))
-        return logits[..., None] + slopes.times((self.draw(draws, rng) - self.mode).T)
+    @cached_property
+    def covariance(self) -> Array:
+        return cho_solve((self.root, True), np.eye(len(self.mode)), check_finite=False)
+
+    def variances(self, scored: SourceScores, logs: Array) -> Array:
+        """Give independent variances (rows, classes) that stand for the doubt about the weights.
+
+        To first order, they get each class's log odds against the top class right.
+        """
+        top, classes = logs.argmax(axis=1), logs.shape[1]
+        slopes = self._jacobian(scored, is_own(top, classes) * 1.0).of_weights
+        n_weights, flat = slopes.shape[2], slopes.reshape(logs.size, -1)
+        cross, offsets = np.split(self.covariance[:, n_weights:], [n_weights])
+        of_weights = np.einsum("ip,ip->i", flat @ self.covariance[:n_weights, :n_weights], flat)
+        of_both = np.einsum("ikp,pk->ik", slopes, cross) - np.einsum(
+            "ikp,pi->ik", slopes, cross[:, top]
+        )
+        of_offsets = offsets.diagonal() + offsets[top, top, None] - 2 * offsets[top]
+        against_top = (of_weights.reshape(logs.shape) + 2 * of_both + of_offsets).clip(min=0)
+        second = np.where(is_own(top, classes), -np.inf, logs).argmax(axis=1)
+        of_top = own_class(against_top, second)[:, None] / 2
+        return np.where(
+            is_own(top, classes), of_top, np.maximum(against_top - of_top, against_top / 2)
+        )
+
+    def log_weight_variances(self, log_lengths: Array) -> Array:
+        """Give the variance of each source's log weight: (rows, sources)."""
+        sources, texts = len(self.centre), len(self.typical_lengths)
+        own, decay = 1 + np.arange(sources), 1 + sources + np.arange(texts)
+        c, longer = self.covariance, log_lengths - self.typical_lengths
+        result = np.tile(c[0, 0] + 2 * c[0, own] + c[own, own], (len(longer), 1))
+        cross = c[0, decay] + c[own[sources - texts :], decay]
+        result[:, sources - texts :] += longer * (longer * c[decay, decay] - 2 * cross)
+        return result
 
     def _jacobian(self, scored: SourceScores, proba: Array) -> Jacobian:
         rows, classes, sources = scored.values.shape
@@ -174,12 +204,11 @@ class Weighting:
     def left_out_logits(self, scored: SourceScores, target: Target, base: Array) -> Array:
         """Give each row's logits had it not helped to fit the weights, by one Newton step."""
         logits, counts = self.logits(scored, base), target.row_weights()
-        covariance = cho_solve((self.root, True), np.eye(len(self.mode)), check_finite=False)
         for rows in blocks(len(logits), len(base) * (len(self.mode) - len(base)), 2**20):
             proba = softmax(logits[rows])
             jacobian = self._jacobian(scored.rows(rows), proba)
             pull = jacobian.of_class(target.codes[rows])
-            step = counts[rows, None] * pull @ covariance
+            step = counts[rows, None] * pull @ self.covariance
             shift = jacobian.times(step[..., None])[..., 0]
             # The row's own curvature leaves too, which lengthens the step along its pull.
             leverage = divide((proba * shift**2).sum(axis=1), (pull * step).sum(axis=1))

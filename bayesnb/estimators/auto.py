@@ -10,7 +10,8 @@ from bayesnb.calibration.stacking import fit_stack
 from bayesnb.estimators.calibrated_base import CalibratedClassifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.naive import NaiveBayes
-from bayesnb.families.base import Share
+from bayesnb.results.explanation import Lines
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
@@ -47,7 +48,15 @@ class AutoBayes(CalibratedClassifier):
         rng = np.random.default_rng(self.random_state)
         return fit_stack(model._state, table, target, rng)
 
-    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+    def _lines(
+        self,
+        table: Table,
+        scores: Array,
+        pair: Array,
+        ci_prob: float,
+        draws: int | None,
+        rng: np.random.Generator,
+    ) -> list[Lines]:
         raise TypeError(
             "AutoBayes stacks whole models, so its log odds are not a sum over columns. summary() "
             "gives the members' weights, and Calibrated(NaiveBayes()) can explain its own answer."

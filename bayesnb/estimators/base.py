@@ -5,26 +5,32 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
-from bayesnb.estimators.blockwise import ImpossibleRows, for_drawn_blocks, softmax_for, stack_blocks
-from bayesnb.estimators.explaining import Explains
-from bayesnb.families.base import Share
+from bayesnb.estimators.blockwise import ImpossibleRows, for_blocks, softmax_for, stack_blocks
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.results.decision import Decision, least_risk, read_loss
+from bayesnb.results.intervals import doubt_from_cumulants
 from bayesnb.results.overview import overview
-from bayesnb.results.uncertainty import Uncertainty, interval, split_entropy
-from bayesnb.support.checks import check_fraction, check_whole
-from bayesnb.support.numerics import Array, log_softmax, softmax
+from bayesnb.results.uncertainty import (
+    FALLBACK_DRAWS,
+    Doubt,
+    Uncertainty,
+    check_interval,
+    doubt_from_draws,
+)
+from bayesnb.support.checks import check_whole
+from bayesnb.support.numerics import Array, choose_classes, log_softmax, softmax
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import find_labels, labelled_rows
 
 
-class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """A subclass gives log scores and draws for a block of rows; the rest follows from them."""
 
     @property
@@ -37,14 +43,35 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         """Return log probabilities up to a constant a row: (rows, classes)."""
 
     @abstractmethod
-    def _draw_proba(
-        self, table: Table, draws: int, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """Return draws of the probabilities (rows, classes, draws), and their exact mean."""
+    def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
+        """Draw the scores, with each row joined to its chosen class: (rows, classes, draws)."""
 
-    @abstractmethod
-    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
-        """Split one row's `_scores` into parts, the class prior's first."""
+    def _cumulants(self, table: Table) -> tuple[Array, Array | float] | None:
+        """Return those of the scores behind the draws, as `State.cumulants` does, if known."""
+        return None
+
+    def _predictive(self, table: Table) -> Array:
+        """Return the exact mean of the probabilities' draws."""
+        return softmax_for(table)(self._scores(table))
+
+    def _draw_proba(
+        self, table: Table, predictive: Array, draws: int, rng: np.random.Generator
+    ) -> Array:
+        return softmax(self._draw_scores(table, choose_classes(predictive, draws, rng), rng))
+
+    def _doubt(self, table: Table, predictive: Array, ci_prob: float) -> Doubt:
+        """Use cumulants where they suit. Any other row is drawn alone, so no batch can matter."""
+        if (cumulants := self._cumulants(table)) is None:
+            doubt = Doubt(predictive.copy(), predictive.copy(), np.empty(table.n_rows))
+            left = np.arange(table.n_rows)
+        else:
+            doubt, left = doubt_from_cumulants(*cumulants, predictive, ci_prob)
+        for i in left:
+            row, rng = slice(i, i + 1), np.random.default_rng(0)
+            drawn = self._draw_proba(table.rows(row), predictive[row], FALLBACK_DRAWS, rng)
+            for whole, part in zip(doubt, doubt_from_draws(drawn, ci_prob), strict=True):
+                whole[row] = part
+        return doubt
 
     def _fitted(self, attribute: str) -> Any:
         try:
@@ -143,18 +170,31 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
         result = np.empty((check_whole("draws", draws), table.n_rows, len(self.classes_)))
 
         def store(rows: slice, rng: np.random.Generator) -> None:
-            result[:, rows] = np.moveaxis(self._draw_proba(table.rows(rows), draws, rng)[0], 2, 0)
+            block = table.rows(rows)
+            drawn = self._draw_proba(block, self._predictive(block), draws, rng)
+            result[:, rows] = np.moveaxis(drawn, 2, 0)
 
-        for_drawn_blocks(self._state, table, draws, random_state, store)
+        for_blocks(self._state, table, draws, random_state, store)
         return result
 
     def predict_uncertainty(
-        self, X: Any, ci_prob: float = 0.9, draws: int = 1000, random_state: Any = None
+        self, X: Any, ci_prob: float = 0.9, draws: int | None = None, random_state: Any = None
     ) -> Uncertainty:
         """Predict, with a credible interval on every probability.
 
         The interval covers doubt about the parameters, not doubt about the model's form. It is
         the posterior's whatever the `estimate`, while `.proba` is always `predict_proba`.
+
+        Parameters
+        ----------
+        X : rows, as for `predict`
+        ci_prob : float
+            The probability that an interval holds.
+        draws : int, optional
+            By default the intervals come from a formula, and are the same on every run. Given a
+            number, they come from that many random draws.
+        random_state : int or Generator, optional
+            Seeds the `draws`.
 
         Returns
         -------
@@ -162,7 +202,7 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
             With `.proba`, `.lower`, `.upper`, `.aleatoric`, `.epistemic`, `.missing`, `.unseen`
             and `.to_frame()`.
         """
-        ci_prob, draws = check_fraction("ci_prob", ci_prob), check_whole("draws", draws)
+        ci_prob, draws = check_interval(ci_prob, draws)
         table = self._table(X)
         proba, lower, upper = np.empty((3, table.n_rows, len(self.classes_)))
         aleatoric, epistemic = np.empty((2, table.n_rows))
@@ -170,15 +210,21 @@ class Classifier(Explains, ClassifierMixin, BaseEstimator, ABC):
 
         def store(rows: slice, rng: np.random.Generator) -> None:
             block = table.rows(rows)
-            drawn, proba[rows] = self._draw_proba(block, draws, rng)
-            aleatoric[rows], epistemic[rows] = split_entropy(drawn, proba[rows])
-            lower[rows], upper[rows] = interval(drawn, ci_prob)
+            proba[rows] = predictive = self._predictive(block)
+            if draws is None:
+                doubt = self._doubt(block, predictive, ci_prob)
+            else:
+                doubt = doubt_from_draws(self._draw_proba(block, predictive, draws, rng), ci_prob)
+            entropy = (entr(predictive) @ np.ones(predictive.shape[1])).clip(min=0)
+            lower[rows], upper[rows] = doubt.lower, doubt.upper
+            epistemic[rows] = doubt.epistemic.clip(0, entropy)
+            aleatoric[rows] = entropy - epistemic[rows]
             missing[rows], unseen[rows] = self._state.ignored(block)
             if not self._estimate.averages:
                 proba[rows] = softmax(impossible.mend(self._scores(block), rows))
 
         with ImpossibleRows(lambda rows: self._prior_scores()) as impossible:
-            for_drawn_blocks(self._state, table, draws, random_state, store)
+            for_blocks(self._state, table, draws, random_state, store)
         return Uncertainty(
             proba, lower, upper, aleatoric, epistemic, missing, unseen, self.classes_, ci_prob
         )

@@ -14,6 +14,7 @@ from bayesnb.tables.table import Table
 
 PREDICTION_CELLS = 2**19
 DRAWN_CELLS = 3 * 2**20
+CUMULANT_CELLS = 2**20
 DRAWING_THREADS = 2
 
 
@@ -42,23 +43,32 @@ def rows_drawn_together(width: int, n_classes: int, draws: int) -> int:
 
 
 @serial_blas
-def for_drawn_blocks(
+def for_blocks(
     state: State,
     table: Table,
-    draws: int,
+    draws: int | None,
     random_state: Any,
     work: Callable[[slice, np.random.Generator], None],
+    by_column: bool = False,
 ) -> None:
+    """Call `work` on blocks whose draws, or else cumulants, fit in memory."""
     # Most families make a sparse row dense.
-    widths = (term.encoded_width(table) for term in state.terms if table.is_sparse)
-    size = rows_drawn_together(max([table.width, *widths]), len(state.classes), draws)
-    parts = blocks(table.n_rows, cells=size)
-    rngs = map(
-        np.random.default_rng, np.random.default_rng(random_state).integers(2**63, size=len(parts))
-    )
-    for _ in in_threads(
-        lambda job: work(*job), list(zip(parts, rngs, strict=True)), DRAWING_THREADS
-    ):
+    width = max([table.width, *(term.encoded_width(table) for term in state.terms)])
+    if draws is not None:
+        size = rows_drawn_together(width, len(state.classes), draws)
+    else:
+        parts = width if by_column else max([1, *(term.n_components for term in state.terms)])
+        size = max(
+            1, min(PREDICTION_CELLS // width, CUMULANT_CELLS // (6 * len(state.classes) * parts))
+        )
+    slices = blocks(table.n_rows, cells=size)
+    seeds = np.random.default_rng(random_state).integers(2**63, size=len(slices))
+
+    def run(number: int) -> None:
+        work(slices[number], np.random.default_rng(seeds[number]))
+
+    run(0)  # Whatever the blocks share is then built once.
+    for _ in in_threads(run, range(1, len(slices)), DRAWING_THREADS if draws else 16):
         pass
     warn_of_unseen(state, table)
 

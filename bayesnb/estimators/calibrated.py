@@ -12,11 +12,10 @@ from bayesnb.estimators.calibrated_base import CalibratedClassifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.dependent import OneGraphModel
 from bayesnb.estimators.naive import NaiveBayes
-from bayesnb.families.base import Share
-from bayesnb.models.state import PRIOR_LINE
+from bayesnb.results.explanation import Lines
 from bayesnb.results.uncertainty import interval
 from bayesnb.support.checks import check_fraction, shown
-from bayesnb.support.numerics import softmax
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
@@ -71,22 +70,16 @@ class Calibrated(CalibratedClassifier):
         member, left_out = Member.of_terms(type(model).__name__, source, scored, target, totals)
         return Fitted(member, left_out, target, member.base)
 
-    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
-        member = self._calibration.member
-        source, weighting = member.source, member.weighting
-        assert isinstance(source, TermScores)
-        chosen = self._state.choose_classes(softmax(self._scores(row)), draws, rng)
-        lengths, parameters = source.scores(row).log_lengths, weighting.draw(draws, rng)
-        weights, drawn = weighting.weights(lengths)[0], weighting.weights(lengths, parameters)
-        classes = len(member.base)
-        offsets = (
-            member.base + weighting.mode[-classes:],
-            (member.base + parameters[:, -classes:]).T,
-        )
-        return [Share(PRIOR_LINE, None, *offsets)] + [
-            part._replace(score=weights[number] * part.score, draws=drawn[:, number] * part.draws)
-            for number, part in source.shares(row, chosen, rng)
-        ]
+    def _lines(
+        self,
+        table: Table,
+        scores: Array,
+        pair: Array,
+        ci_prob: float,
+        draws: int | None,
+        rng: np.random.Generator,
+    ) -> list[Lines]:
+        return self._calibration.member.lines(table, pair, ci_prob)
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each column's weight, with its interval. Plain Bayes would give each 1.

@@ -12,21 +12,21 @@ from bayesnb.calibration.copies import independent_rows
 from bayesnb.calibration.fitted import Calibration, Fitted
 from bayesnb.estimators.base import FittedAtOnce
 from bayesnb.estimators.closed_form import ClosedFormClassifier
+from bayesnb.estimators.explaining import Explains
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
 from bayesnb.support.blocks import serial_blas
 from bayesnb.support.checks import check_fraction
 from bayesnb.support.indexing import own_class
-from bayesnb.support.numerics import SMALLEST, Array, divide, softmax
+from bayesnb.support.numerics import Array, divide
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target, labelled_rows
 
 MOST_CLASSES = 5_000
-CENTRING_STEPS = 12
 
 
-class CalibratedClassifier(FittedAtOnce):
+class CalibratedClassifier(Explains, FittedAtOnce):
     @property
     def _calibration(self) -> Calibration:
         return self._fitted("_learned")
@@ -76,18 +76,27 @@ class CalibratedClassifier(FittedAtOnce):
     def _scores(self, table: Table) -> Array:
         return self._calibration.member.log_proba(table)
 
-    def _draw_proba(
-        self, table: Table, draws: int, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        predictive = softmax(self._scores(table))
-        chosen = self._state.choose_classes(predictive, draws, rng)
-        drawn = softmax(self._calibration.member.draw_logits(table, chosen, rng)) + SMALLEST
-        # The draws give the spread. Their mean is moved onto the calibrated probability.
-        for _ in range(CENTRING_STEPS):
-            drawn *= (predictive / drawn.mean(axis=2))[..., None]
-            drawn /= drawn.sum(axis=1, keepdims=True)
-            drawn += SMALLEST
-        return drawn, predictive
+    def _normal_scores(self, table: Table) -> tuple[Array, Array]:
+        """Give the log probabilities, and the variances of the Normal scores behind them.
+
+        With means half a variance below these, and above in the class that the row joins, the
+        scores' softmax averages to the probabilities exactly.
+        """
+        member = self._calibration.member
+        return table.remember(member, lambda: member.log_proba_and_variance(table), always=True)
+
+    def _predictive(self, table: Table) -> Array:
+        return np.exp(self._normal_scores(table)[0])
+
+    def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
+        logs, variance = (part[..., None] for part in self._normal_scores(table))
+        joins = chosen[:, None] == np.arange(logs.shape[1])[:, None]
+        return rng.normal(logs + (joins - 0.5) * variance, np.sqrt(variance))
+
+    def _cumulants(self, table: Table) -> tuple[Array, float]:
+        logs, variance = self._normal_scores(table)
+        cases = [[logs + side * variance, variance, np.zeros(logs.shape)] for side in (-0.5, 0.5)]
+        return np.moveaxis(np.array(cases), 2, 0)[:, None], 1.0
 
     def predict_set(self, X: Any, coverage: float = 0.9, per_class: bool = False) -> Array:
         """Return a boolean (rows, classes) mask that holds the true class with about `coverage`.

@@ -12,13 +12,13 @@ import pandas as pd
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
 from bayesnb.estimators.generative import GenerativeClassifier
-from bayesnb.families.base import Share
 from bayesnb.models.input_warnings import warn_of_single_bins
 from bayesnb.models.planning import first_table
 from bayesnb.models.settings import changed_since_fit, check_same_strengths
 from bayesnb.models.state import State
 from bayesnb.priors.distributions import Dirichlet, Prior
 from bayesnb.priors.estimates import BAYES, Estimate, estimate_named
+from bayesnb.results.explanation import Lines, lines_of
 from bayesnb.results.summary import summary_frame
 from bayesnb.support.checks import (
     check_fraction,
@@ -50,14 +50,26 @@ class ClosedFormClassifier(GenerativeClassifier):
     def _estimate(self) -> Estimate:
         return estimate_named(self.estimate)
 
-    def _draw_proba(
-        self, table: Table, draws: int, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        return self._state.draw_proba(table, draws, rng)
+    def _predictive(self, table: Table) -> Array:
+        return softmax_for(table)(self._state.joint(table, BAYES))
 
-    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
-        chosen = self._state.choose_classes(softmax(self._state.joint(row, BAYES)), draws, rng)
-        return self._state.shares(row, self._estimate, chosen, rng)
+    def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
+        return self._state.draw_joint(table, chosen, rng)
+
+    def _cumulants(self, table: Table) -> tuple[Array, Array | float]:
+        return self._state.cumulants(table)
+
+    def _lines(
+        self,
+        table: Table,
+        scores: Array,
+        pair: Array,
+        ci_prob: float,
+        draws: int | None,
+        rng: np.random.Generator,
+    ) -> list[Lines]:
+        predictive = softmax(scores) if self._estimate.averages else self._predictive(table)
+        return lines_of(self._state, table, self._estimate, predictive, pair, ci_prob, draws, rng)
 
     def _start_terms(self, state: State, table: Table, target: Target) -> State:
         estimate_named(self.estimate)

@@ -1,31 +1,43 @@
 """The calls that show why a prediction came out as it did."""
 
-from typing import TYPE_CHECKING, Any
+from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.base import Share
-from bayesnb.models.state import State
-from bayesnb.priors.estimates import estimate_named
-from bayesnb.results.explanation import class_position, explanation_frame, log_odds_lines, rivals
+from bayesnb.estimators.base import Classifier
+from bayesnb.estimators.blockwise import ImpossibleRows, for_blocks
+from bayesnb.results.explanation import (
+    Lines,
+    class_position,
+    column_places,
+    explanation_frame,
+    in_column_order,
+    rivals,
+    shares_of_row,
+)
 from bayesnb.results.solution import solve
-from bayesnb.support.checks import check_fraction, check_whole, shown, warn
+from bayesnb.results.uncertainty import check_interval
+from bayesnb.support.checks import shown, warn
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Column, Table
+from bayesnb.tables.table import Table
 
 
-class Explains:
-    """Mixed into every estimator."""
+class Explains(Classifier):
+    """A classifier that gives its reasons."""
 
-    if TYPE_CHECKING:  # `Classifier` supplies these.
-
-        @property
-        def _state(self) -> State: ...
-        def _table(self, X: Any) -> Table: ...
-        def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]: ...
-        def predict(self, X: Any) -> Array: ...
-        def predict_log_proba(self, X: Any) -> Array: ...
+    @abstractmethod
+    def _lines(
+        self,
+        table: Table,
+        scores: Array,
+        pair: Array,
+        ci_prob: float,
+        draws: int | None,
+        rng: np.random.Generator,
+    ) -> list[Lines]:
+        """Split each row's log odds between a `pair` of classes, shape (2, rows)."""
 
     def explain(
         self,
@@ -34,7 +46,7 @@ class Explains:
         against: Any = None,
         *,
         ci_prob: float = 0.9,
-        draws: int = 1000,
+        draws: int | None = None,
         random_state: Any = None,
     ) -> pd.DataFrame:
         """Split log P(target | row) − log P(against | row) among the columns and words.
@@ -68,27 +80,31 @@ class Explains:
         2       1  has_house     1      0.71
         3       1  education     D     -0.08
         """
-        ci_prob, draws = check_fraction("ci_prob", ci_prob), check_whole("draws", draws)
+        ci_prob, draws = check_interval(ci_prob, draws)
         table, classes = self._table(X), self._state.classes.labels
         if len(classes) < 2:
             raise ValueError(f"Log odds need two classes, but there is only {shown(classes[0])}.")
         sides = [None if c is None else class_position(classes, c) for c in (target, against)]
         if target is not None and sides[0] == sides[1]:
             raise ValueError(f"target and against must differ; both are {shown(target)}.")
-        rng = np.random.default_rng(random_state)
-        lines, undefined = [], []
-        for number, log_proba in enumerate(self.predict_log_proba(table)):
-            shares = self._ordered_shares(table.rows(slice(number, number + 1)), draws, rng)
-            pair = rivals(log_proba, *sides)
-            lines += [(number, *pair, *line) for line in log_odds_lines(shares, *pair, ci_prob)]
-            if all(any(share.score[k] == -np.inf for share in shares) for k in pair):
-                undefined.append(number)
-        if undefined:
-            warn(
-                f"In {len(undefined)} row(s), the first being row {undefined[0]}, both classes "
-                "have probability 0, so the shares show the zeros but have no sum."
+        state, pair = self._state, np.empty((2, table.n_rows), np.intp)
+        places = column_places(state)
+        parts: dict[int, Lines] = {}
+
+        def work(rows: slice, rng: np.random.Generator) -> None:
+            block = table.rows(rows)
+            scores = impossible.mend(self._scores(block), rows)
+            pair[:, rows] = rivals(scores, *sides)
+            lines = in_column_order(
+                self._lines(block, scores, pair[:, rows], ci_prob, draws, rng), places
             )
-        return explanation_frame(lines, classes)
+            parts[rows.start] = lines._replace(row=lines.row + rows.start)
+
+        with ImpossibleRows(lambda rows: self._prior_scores()) as impossible:
+            for_blocks(state, table, draws, random_state, work, by_column=True)
+        frame = explanation_frame([parts[start] for start in sorted(parts)], pair, classes)
+        _warn_of_undefined(frame)
+        return frame
 
     def worked_solution(self, row: Any) -> str:
         """Set out one row's prediction as a textbook would, in fractions where counts allow.
@@ -118,22 +134,21 @@ class Explains:
            The most probable class is 1.
         """
         table = self._state.read_row(row)
-        shares = self._ordered_shares(table, 1, np.random.default_rng(0))
-        estimate = getattr(self, "estimate", None)
-        if estimate is None:
+        if not hasattr(self, "estimate"):
             raise TypeError(
                 f"{type(self).__name__}'s scores are not a product of probabilities, so it has no "
                 "worked solution. Use explain, or the worked solution of a NaiveBayes."
             )
-        return solve(self._state, table, shares, estimate_named(estimate), self.predict(table)[0])
+        shares = shares_of_row(self._state, table, self._estimate)
+        return solve(self._state, table, shares, self._estimate, self.predict(table)[0])
 
-    def _ordered_shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
-        """Put `_shares`, which come family by family, in the order of the user's columns."""
-        prior, *rest = self._shares(row, draws, rng)
-        schema = self._state.schema
-        first: dict[Column, Column] = {}
-        for term in self._state.terms:
-            first |= zip(term.names, term.columns, strict=False)
-        wanted = set(first.values())
-        places = {column: j for j, column in enumerate(schema.columns) if column in wanted}
-        return [prior, *sorted(rest, key=lambda share: places.get(first.get(share.column), -1))]
+
+def _warn_of_undefined(frame: pd.DataFrame) -> None:
+    odd = frame[~np.isfinite(frame["log_odds"])]
+    with np.errstate(invalid="ignore"):
+        sums = np.bincount(odd["row"], odd["log_odds"])
+    if len(undefined := np.flatnonzero(np.isnan(sums))):
+        warn(
+            f"In {len(undefined)} row(s), the first being row {undefined[0]}, both classes have "
+            "probability 0, so the shares show the zeros but have no sum."
+        )

@@ -7,18 +7,18 @@ import pandas as pd
 
 from bayesnb.estimators.base import FittedAtOnce
 from bayesnb.estimators.generative import GenerativeClassifier
-from bayesnb.families.base import Share
 from bayesnb.families.counted import CountedTerm
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
+from bayesnb.results.explanation import Lines
 from bayesnb.results.summary import HEADINGS, summary_frame
 from bayesnb.sampling import program
 from bayesnb.sampling.containers import to_container
 from bayesnb.sampling.nuts import run_nuts
 from bayesnb.sampling.posterior import SampledPosterior, draws_of
 from bayesnb.support.checks import check_fraction, check_whole, listed, warn
-from bayesnb.support.numerics import Array, softmax
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import labelled_rows
 
@@ -129,14 +129,18 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
             )
         return joint
 
-    def _draw_proba(
-        self, table: Table, draws: int, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        predictive = softmax(self._scores(table))
-        chosen = self._state.choose_classes(predictive, draws, rng)
-        return softmax(self._posterior.draw_joint(table, chosen, rng)), predictive
+    def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
+        return self._posterior.draw_joint(table, chosen, rng)
 
-    def _shares(self, row: Table, draws: int, rng: np.random.Generator) -> list[Share]:
+    def _lines(
+        self,
+        table: Table,
+        scores: Array,
+        pair: Array,
+        ci_prob: float,
+        draws: int | None,
+        rng: np.random.Generator,
+    ) -> list[Lines]:
         raise TypeError(
             "MCMCNaiveBayes averages over whole draws, so its log odds are not a sum over columns. "
             "Read summary() or idata_, or explain a NaiveBayes fitted on the same rows."

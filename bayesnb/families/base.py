@@ -36,13 +36,16 @@ class Cells(Enum):
     TEXTS = "texts"
 
 
-class Share(NamedTuple):
-    """One part of one row's log likelihood: (classes,), and its draws (classes, draws)."""
+class Shares(NamedTuple):
+    """The lines of an explanation. Each is one part of one row's log likelihood.
 
-    column: Column
-    value: Any
+    `name` is a position in the term's `names`, and `score` has shape (lines, classes).
+    """
+
+    row: Array
+    name: Array
+    value: Array
     score: Array
-    draws: Array
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,6 +130,11 @@ class Term(ABC):
     def has_length(self) -> bool:
         """Whether a row holds any number of draws, as a text does of words."""
         return self.cells in (Cells.COUNTS, Cells.TEXTS)
+
+    @property
+    def n_components(self) -> int:
+        """Count the models that the term averages over."""
+        return 1
 
     @cached_property
     def _cache(self) -> dict[Any, Any]:
@@ -214,6 +222,14 @@ class Term(ABC):
         has one for each name. A summand equal in all classes may be left out.
         """
 
+    @abstractmethod
+    def cumulants(self, data: Any) -> Array:
+        """Return the cumulants of log p(cell | class, θ), shape (rows, names, 2, 3, classes).
+
+        The first three are given with the row apart from the class, and then added to it. A
+        missing cell has zeros, and NaN marks a row that must be drawn.
+        """
+
     # What follows from it.
 
     def encoded(self, table: Table) -> Any:
@@ -235,6 +251,21 @@ class Term(ABC):
                 total[outer][rows] = self.log_predictive(data[rows], estimate, own).sum(axis=1)
         return total
 
+    def summed_cumulants(self, table: Table) -> Array:
+        """Add `cumulants` up over the names: (rows, components, 2, 3, classes)."""
+        data, total = self.encoded(table), np.empty((table.n_rows, 1, 2, 3, self.n_classes))
+        for rows in blocks(table.n_rows, self.score_width(data, None)):
+            total[rows, 0] = self.cumulants(data[rows]).sum(axis=1)
+        return total
+
+    def component_shares(self, table: Table) -> Array | float:
+        """Return P(component | row, class), shape (rows, components, classes)."""
+        return 1.0
+
+    def variances(self, data: Any) -> Array:
+        """Give the variance of each cell's score, with the row joined: (rows, names, classes)."""
+        return self.cumulants(data)[:, :, 1, 1]
+
     def score_width(self, data: Any, left_out: Target | None) -> int:
         """Estimate the cells a row takes while it is scored."""
         return data.size // data.shape[0] * self.n_classes
@@ -247,16 +278,22 @@ class Term(ABC):
         """Count the parameters that `draw` holds for each class and draw."""
         return len(self.columns)
 
-    def shares(
-        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
-    ) -> Iterator[Share]:
-        """Split one row's log likelihood into the parts that an explanation lists."""
+    def shares(self, table: Table, estimate: Estimate) -> Shares:
+        """Split the rows' log likelihoods into lines: here, all of a column's before the next."""
+        scores = self.log_predictive(self.encoded(table), estimate)
+        name, row = np.indices(scores.shape[1::-1]).reshape(2, -1)
+        values = np.concatenate([table.objects(column) for column in self.columns])
+        return Shares(row, name, values, scores[row, name])
+
+    def share_cumulants(self, table: Table) -> Array:
+        """Give the cumulants of the lines, (lines, 2, 3, classes). Any left over are certain."""
+        return self.cumulants(self.encoded(table)).swapaxes(0, 1).reshape(-1, 2, 3, self.n_classes)
+
+    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
+        """Draw the lines in order, a few at a time: (lines, classes, draws)."""
         for column in self.columns:
             term = self.select([column])
-            data = term.encode(row)
-            draws = term.draw(data, chosen, rng, np.ones(1))[0]
-            score = term.log_predictive(data, estimate)[0, 0]
-            yield Share(column, row.cells(column)[0], score, draws)
+            yield term.draw(term.encode(table), chosen, rng, np.ones(1))
 
 
 @dataclass(frozen=True, eq=False)

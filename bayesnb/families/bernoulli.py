@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -88,9 +89,7 @@ class BernoulliTerm(CategoricalTerm):
             return super().scores(table, estimate, left_out)
         ones, gaps = self._ones_and_gaps(table)
 
-        def linear(values: Array) -> Array:
-            of_zero, of_one = values[:-2:2], values[1:-2:2]
-            return of_zero.sum(axis=0) + ones @ (of_one - of_zero) - gaps @ of_zero
+        linear = partial(_add_up, ones=ones, gaps=gaps)
 
         def total(logs: Array) -> Array:
             """Add up a table, counting apart the entries that would not cancel."""
@@ -105,6 +104,13 @@ class BernoulliTerm(CategoricalTerm):
         other, own = map(total, self.cached(self._left_out_tables, estimate))
         return replace_own(other, left_out.codes, own_class(own, left_out.codes))
 
+    def summed_cumulants(self, table: Table) -> Array:
+        if not table.is_sparse:
+            return super().summed_cumulants(table)
+        cumulants = self.dirichlet.cumulant_table
+        sums = _add_up(cumulants.reshape(len(cumulants), -1), *self._ones_and_gaps(table))
+        return sums.reshape(table.n_rows, 1, *cumulants.shape[1:])
+
     def _window(self) -> None:
         """Decline the shortcut, which would take a 2 for an unseen level and not an error."""
 
@@ -118,3 +124,9 @@ class BernoulliTerm(CategoricalTerm):
     def posterior_of(self, name: Column) -> Beta:
         zeros, ones = self.dirichlet.posterior[self.dirichlet.cells_of(self.columns.index(name))]
         return Beta(ones, zeros)
+
+
+def _add_up(table: Array, ones: sparse.csr_array, gaps: sparse.csr_array) -> Array:
+    """Sum each row's entries in a table of cells, without writing out its zeros."""
+    of_zero, of_one = table[:-2:2], table[1:-2:2]
+    return of_zero.sum(axis=0) + ones @ (of_one - of_zero) - gaps @ of_zero

@@ -16,7 +16,7 @@ from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.counts import Counts
 from bayesnb.statistics.integer_levels import Window
 from bayesnb.support.checks import check_choice, shown
-from bayesnb.support.indexing import one_hot, own_class, replace_own, with_blank_rows
+from bayesnb.support.indexing import lookup_sums, one_hot, own_class, replace_own, with_blank_rows
 from bayesnb.support.numerics import Array, log
 from bayesnb.tables.levels import MISSING, UNSEEN, Levels
 from bayesnb.tables.table import Column, Columns, Table, is_missing, plain_label
@@ -187,6 +187,15 @@ class CategoricalTerm(CountedTerm, HasKernel):
 
     def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
         return self.dirichlet.draw_rows(data, chosen, rng, weights)
+
+    def cumulants(self, data: Array) -> Array:
+        return self.dirichlet.cumulant_table[data]
+
+    def variances(self, data: Array) -> Array:
+        return self.dirichlet.cumulant_table[:, 1, 1].take(data, axis=0)
+
+    def summed_cumulants(self, table: Table) -> Array:
+        return lookup_sums(self.encoded(table), self.dirichlet.cumulant_table)[:, None]
 
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float

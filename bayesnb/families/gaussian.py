@@ -11,9 +11,10 @@ from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.compiled.gaussian import PackedGaussian
 from bayesnb.families.interfaces import HasKernel, HasParameters, HasProgram, Marginal, Parameters
 from bayesnb.priors.distributions import NormalInverseGamma
-from bayesnb.priors.estimates import Estimate
+from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.priors.normal_model import (
     LogDensity,
+    NormalCumulants,
     NormalParameters,
     Sample,
     draw_log_likelihood,
@@ -234,6 +235,17 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
             apart[:, k] = draw_log_likelihood(law, values, present, weights, draws, rng)
             joined[:, k] = draw_log_likelihood(with_row, values, present, weights, draws, rng)
         return where_chosen(chosen, joined, apart)
+
+    @cached_property
+    def _cumulants(self) -> NormalCumulants:
+        return NormalCumulants.of(self.posterior)
+
+    def cumulants(self, data: Array) -> Array:
+        return self._cumulants.at(data)
+
+    def kernel_cumulants(self, table: Table) -> Array | None:
+        values = table.unchecked_numbers(self.columns)
+        return self.cached(self._packed, BAYES).cumulants(values, self._cumulants)
 
     @cached_property
     def _extreme_columns(self) -> list[Column]:

@@ -35,6 +35,19 @@ class HasKernel(FamilyTerm):
     ) -> Array | None:
         """Return the scores, with NaN in any row left to the formula; or None to leave all."""
 
+    def kernel_cumulants(self, table: Table) -> Array | None:
+        """Do `summed_cumulants` in the same way."""
+        return None
+
+    def summed_cumulants(self, table: Table) -> Array:
+        total = self.kernel_cumulants(table) if table.large else None
+        if total is None:
+            return super().summed_cumulants(table)
+        if np.isnan(total.min()):
+            declined = np.flatnonzero(np.isnan(total).any(axis=(1, 2, 3, 4)))
+            total[declined] = super().summed_cumulants(table.rows(declined))
+        return total
+
     def scores(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
         scores = None
         if table.large and (left_out is None or left_out.weights is None):

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesnb.families.base import Cells, Family, Share, Smoothing
+from bayesnb.families.base import Cells, Family, Shares, Smoothing
 from bayesnb.families.compiled import word_tables
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasKernel, Parameters
-from bayesnb.priors.dirichlet_tables import cleared, proportions
+from bayesnb.priors.dirichlet_tables import cleared, gamma_cumulants, proportions
 from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.base import Sums
@@ -27,11 +27,12 @@ from bayesnb.support.indexing import (
     table_sums,
     where_chosen,
 )
-from bayesnb.support.numerics import Array, log, log_gamma_draws, log_rising
+from bayesnb.support.numerics import SMALLEST, Array, log, log_gamma_draws, log_rising
 from bayesnb.tables.table import Column, Columns, Table, bad_value
 from bayesnb.tables.target import Target
 
 SUMMARY_WORDS = 10
+LENGTH_LINE = "(length)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -234,14 +235,13 @@ class MultinomialTerm(CountedTerm, HasKernel):
     def draw_size(self, data: sparse.csr_array) -> int:
         return len(np.unique(data.indices + 1j * data.data))
 
-    def _draw_parts(
-        self, data: sparse.csr_array, draws: int, rng: np.random.Generator
-    ) -> tuple[sparse.csr_array, list[tuple[Array, Array]]]:
-        """Draw log θ as log Gamma − log total, without and then with each document added.
-
-        Returns which distinct entries each row holds, and for both cases the entries' parts
-        (entries, classes, draws) and the rows' length parts (rows, classes, draws).
-        """
+    def draw(
+        self, data: sparse.csr_array, chosen: Array, rng: np.random.Generator, weights: Array
+    ) -> Array:
+        """Draw log θ as log Gamma − log total, without and then with each document added."""
+        draws = chosen.shape[1]
+        if not data.nnz:
+            return np.zeros((len(chosen), self.n_classes, draws))
         holds, words, x = distinct_entries(data.indptr, data.indices, data.data)
         held, word = np.unique(words, return_inverse=True)
         gammas, total, _ = self.dirichlet.draw_gammas(held, draws, rng)
@@ -250,42 +250,62 @@ class MultinomialTerm(CountedTerm, HasKernel):
         extra = log_gamma_draws(x, draws, rng)[:, None]
         new_total = np.logaddexp(total, log(table_sums(holds, np.exp(extra))))
         x, length = x[:, None, None], (holds @ x)[:, None, None]
-        apart = x * gammas, -length * total
-        return holds, [apart, (x * np.logaddexp(gammas, extra), -length * new_total)]
-
-    def draw(
-        self, data: sparse.csr_array, chosen: Array, rng: np.random.Generator, weights: Array
-    ) -> Array:
-        if not data.nnz:
-            return np.zeros((len(chosen), self.n_classes, chosen.shape[1]))
-        holds, cases = self._draw_parts(data, chosen.shape[1], rng)
-        apart, joined = (table_sums(holds, words) + length for words, length in cases)
+        apart = table_sums(holds, x * gammas) - length * total
+        joined = table_sums(holds, x * np.logaddexp(gammas, extra)) - length * new_total
         return where_chosen(chosen, joined, apart) * weights[0]
 
-    def shares(
-        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
-    ) -> Iterator[Share]:
-        data, name, labels = self.encoded(row), self.names[0], self.labels()[0]
-        if not data.nnz:
-            yield Share(
-                name, None, np.zeros(self.n_classes), np.zeros((self.n_classes, chosen.size))
-            )
-            return
+    def cumulants(self, data: sparse.csr_array) -> Array:
+        """θ is Gammas over their total, and is independent of it: so the total's subtract."""
+        holds, words, x = distinct_entries(data.indptr, data.indices, data.data)
+        lengths, row = np.unique(data.sum(axis=1), return_inverse=True)
+        whole = (self.dirichlet.totals + self.dirichlet.prior_totals).clip(SMALLEST)
+        of_words = gamma_cumulants(self.dirichlet.posterior[words], x, x)
+        sums = holds @ of_words.reshape(len(words), 6 * self.n_classes)
+        of_total = gamma_cumulants(whole.repeat(len(lengths), axis=0), lengths, lengths)[row]
+        with np.errstate(invalid="ignore"):
+            total = sums.reshape(of_total.shape) - of_total
+        return np.where(data.sum(axis=1).reshape(-1, 1, 1, 1) > 0, total, 0.0)[:, None]
+
+    def shares(self, table: Table, estimate: Estimate) -> Shares:
+        """Give a line for each word, and then one a row for the length or for an empty text.
+
+        Each word takes its part of the normaliser, so that a word as common in one class as in
+        another has no share, however much text each class has. The length keeps the rest.
+        """
+        data = self.encoded(table)
         of_words, of_length = self._word_scores(data, estimate)
-        _, (apart, joined) = self._draw_parts(data, chosen.shape[1], rng)
-        words = where_chosen(chosen.repeat(data.nnz, axis=0), joined[0], apart[0])
-        length = where_chosen(chosen, joined[1], apart[1])[0]
-        # Each word takes its part of the normaliser, so that a word as common in one class as in
-        # another has no share, however much text each class has. The length line keeps the rest.
-        x = data.data[:, None]
-        words += x[:, :, None] / x.sum() * length
-        if estimate.averages:
-            normaliser = x * np.log(self.dirichlet.totals + self.dirichlet.prior_totals)
-            of_words, of_length = of_words - normaliser, of_length + normaliser.sum(axis=0)
-        for word, score, draws in zip(data.indices, of_words, words, strict=True):
-            yield Share(name, labels[word], score, draws)
-        if estimate.averages:
-            yield Share(name, "(length)", of_length[0], np.repeat(of_length.T, chosen.size, axis=1))
+        if estimate.averages and data.nnz:
+            whole = self.dirichlet.totals + self.dirichlet.prior_totals
+            normaliser = data.data[:, None] * np.log(whole)
+            of_words, of_length = of_words - normaliser, of_length + row_sums(data, normaliser)
+        sizes = np.diff(data.indptr)
+        last = np.flatnonzero((sizes == 0) | estimate.averages)
+        row = np.append(np.arange(table.n_rows).repeat(sizes), last)
+        words = self.cached(self._word_array)[data.indices]
+        values = np.append(words, np.where(sizes[last] > 0, np.array(LENGTH_LINE, object), None))  # type: ignore[call-overload]
+        return Shares(row, np.zeros_like(row), values, np.vstack([of_words, of_length[last]]))
+
+    def _word_array(self) -> Array:
+        return np.fromiter(self.labels()[0], object, len(self.counts))
+
+    def share_cumulants(self, table: Table) -> Array:
+        data = self.encoded(table)
+        lengths = data.sum(axis=1).repeat(np.diff(data.indptr))
+        return self.dirichlet.cumulants(data.indices, data.data, lengths)
+
+    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
+        """On its own, a word's probability is a Beta."""
+        data, (whole,) = self.encoded(table), self.dirichlet.totals + self.dirichlet.prior_totals
+        row, lengths = np.arange(table.n_rows).repeat(np.diff(data.indptr)), data.sum(axis=1)
+        for part in blocks(data.nnz, self.n_classes * chosen.shape[1], 2**20):
+            shapes, x = (
+                self.dirichlet.posterior[data.indices[part], :, None],
+                data.data[part, None, None],
+            )
+            joins = chosen[row[part], None] == np.arange(self.n_classes)[:, None]
+            rest = (whole[:, None] - shapes + joins * (lengths[row[part], None, None] - x)).clip(0)
+            hit, miss = (log_gamma_draws(a, 1, rng)[..., 0] for a in (shapes + joins * x, rest))
+            yield x * (hit - np.logaddexp(hit, miss))
 
     def listed_levels(self, distribution: int) -> Sequence[int]:
         return np.argsort(-self.counts.sum(axis=1), kind="stable")[:SUMMARY_WORDS].tolist()

@@ -17,7 +17,14 @@ from bayesnb.statistics.event_counts import EventCounts
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import shown
 from bayesnb.support.indexing import distinct_entries, table_sums, where_chosen
-from bayesnb.support.numerics import SMALLEST, Array, divide, log_gamma_draws, log_rising
+from bayesnb.support.numerics import (
+    SMALLEST,
+    Array,
+    divide,
+    log_gamma_cumulants,
+    log_gamma_draws,
+    log_rising,
+)
 from bayesnb.tables.table import Column, Columns, Table, refuse_where
 from bayesnb.tables.target import Target
 
@@ -148,6 +155,17 @@ class PoissonTerm(HasParameters, HasProgram):
             for logs in (gammas - np.log(rate), with_row - np.log1p(rate))
         )
         return where_chosen(chosen, joined, apart)
+
+    def cumulants(self, data: Array) -> Array:
+        """They are the derivatives at 0 of lnΓ(shape + xt) − (shape + xt) ln(rate + t)."""
+        x, joined = data[:, :, None, None], np.array([[0.0], [1.0]])
+        shape, rate = self.posterior[0][:, None] + joined * x, self.posterior[1][:, None] + joined
+        psi, psi1, psi2 = np.moveaxis(log_gamma_cumulants(shape), -2, 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = x * (psi - np.log(rate)) - shape / rate
+            variance = x**2 * psi1 - 2 * x / rate + shape / rate**2
+            third = x**3 * psi2 + 3 * x / rate**2 - 2 * shape / rate**3
+        return np.where(np.isnan(x[..., None]), 0.0, np.stack([mean, variance, third], axis=3))
 
     def prior_of(self, name: Column) -> Gamma:
         return self.family.prior or Gamma(*(v[self.columns.index(name), 0] for v in self.prior))

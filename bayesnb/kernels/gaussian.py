@@ -152,3 +152,56 @@ def left_out_sums(
                 total, product = total - np.log(product) / 2, 1.0
         result[i] = total - np.log(product) / 2
     return result
+
+
+@kernel
+def cumulant_sums(values: Array, centre: Array, inverse_scale: Array, packed: Array) -> Array:
+    """Sum `NormalCumulants.at` over each row's cells: (2, 3, classes, rows).
+
+    `packed` is (classes, columns, 21): its three arrays, and then the two sets of coefficients.
+    """
+    n_rows, width = values.shape
+    result = np.empty((2, 3, len(packed), n_rows))
+    x, total = np.empty((width, TILE)), np.empty((7, TILE))
+    for start in range(0, n_rows, TILE):
+        size = min(TILE, n_rows - start)
+        for j in range(width):
+            for i in range(size):
+                x[j, i] = (values[start + i, j] - centre[j]) * inverse_scale[j]
+        for k in range(len(packed)):
+            total[:] = 0.0
+            for j in range(width):
+                _add_cumulants(total, x[j], packed[k, j], size)
+                if j % 32 == 31 or j == width - 1:
+                    _add_logs(total[3], -0.5, total[6], size)
+            for order in range(6):
+                for i in range(size):
+                    result[order // 3, order % 3, k, start + i] = total[order, i]
+    return result
+
+
+@kernel
+def _add_cumulants(total: Array, x: Array, packed: Array, size: int) -> None:
+    mu, half_precision, share = packed[0], packed[1], packed[2]
+    a0, a1, b0, b1, b2, c0, c1, c2, c3 = _nine(packed, 3)
+    mean, variance, third = total[0], total[1], total[2]
+    for i in range(size):
+        q = (x[i] - mu) ** 2 * half_precision
+        mean[i] += a0 + q * a1 if q == q else 0.0
+        variance[i] += b0 + q * (b1 + q * b2) if q == q else 0.0
+        third[i] += c0 + q * (c1 + q * (c2 + q * c3)) if q == q else 0.0
+    a0, a1, b0, b1, b2, c0, c1, c2, c3 = _nine(packed, 12)
+    mean, variance, third, product = total[3], total[4], total[5], total[6]
+    for i in range(size):
+        u = (x[i] - mu) ** 2 * half_precision * share
+        q = u * share / (1 + u)
+        mean[i] += a0 + q * a1 if u == u else 0.0
+        variance[i] += b0 + q * (b1 + q * b2) if u == u else 0.0
+        third[i] += c0 + q * (c1 + q * (c2 + q * c3)) if u == u else 0.0
+        product[i] += (u if u == u else 0.0) * (1.0 + product[i])
+
+
+@inlined
+def _nine(a: Array, i: int) -> tuple[float, ...]:
+    """Held in locals, the coefficients cannot alias the sums, and the loops vectorise."""
+    return a[i], a[i + 1], a[i + 2], a[i + 3], a[i + 4], a[i + 5], a[i + 6], a[i + 7], a[i + 8]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesnb.priors.dirichlet_tables import DirichletTables, cleared
+from bayesnb.priors.dirichlet_tables import DirichletTables, cleared, gamma_cumulants
 from bayesnb.priors.distributions import Dirichlet
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.statistics.base import subtract_counts
@@ -125,6 +125,13 @@ class Classes:
         apart = log_gamma_draws(self.dirichlet.posterior[:, 0], draws, rng)
         joined = log(np.exp(apart) + rng.standard_exponential(draws))
         return np.where(chosen[:, None] == np.arange(len(self))[:, None], joined, apart)
+
+    @cached_property
+    def cumulants(self) -> Array:
+        """Those of `draw`, apart and joined: (2, 3, classes)."""
+        if not self.fixed:
+            return gamma_cumulants(self.dirichlet.posterior.T, 1.0, 1.0)[0]
+        return np.tile(np.vstack([self.log_prior(BAYES), np.zeros((2, len(self)))]), (2, 1, 1))
 
     def draw_probabilities(self, draws: int, rng: np.random.Generator, source: str) -> Array:
         if self.fixed:

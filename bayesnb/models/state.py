@@ -8,21 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnb.families.base import Cells, FamilyTerm, Share, Term, is_joint
+from bayesnb.families.base import Cells, FamilyTerm, Term, is_joint
 from bayesnb.families.interfaces import HasParameters
 from bayesnb.models.classes import Classes
-from bayesnb.priors.estimates import BAYES, Estimate
+from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.limits import MOST_COUNTS, check_counts
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import listed, shown, unknown
-from bayesnb.support.numerics import Array, choose, softmax
+from bayesnb.support.numerics import Array
 from bayesnb.tables.convert import TOKEN_LISTS, as_table
 from bayesnb.tables.schema import Schema
 from bayesnb.tables.table import Column, Columns, Table
 from bayesnb.tables.target import Target, find_labels, join_labels
 
 DRAW_CELLS = 2**20
-PRIOR_LINE = "(prior)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,10 +198,6 @@ class State:
             counts[(table.labels(column)[0] >= 0).astype(int), np.arange(table.n_rows)] += 1
         return counts
 
-    def choose_classes(self, predictive: Array, draws: int, rng: np.random.Generator) -> Array:
-        """Draw each row's class from its predictive, stratified to cut Monte Carlo error."""
-        return choose(predictive, (rng.permutation(draws) + rng.random(draws)) / draws)
-
     def draw_joint(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
         """Draw log p(row, class | θ), (rows, classes, draws), with θ conditioned on the row."""
         total = self.classes.draw(chosen, rng)
@@ -210,19 +205,15 @@ class State:
             total += draw_term(term, table, chosen, rng)
         return total
 
-    def shares(
-        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
-    ) -> list[Share]:
-        """Split one row's `joint` into the class prior's part, then each column's and word's."""
-        prior = Share(PRIOR_LINE, None, self.log_prior(estimate), self.classes.draw(chosen, rng)[0])
-        parts = (part for term in self.terms for part in term.shares(row, estimate, chosen, rng))
-        return [prior, *parts]
-
-    def draw_proba(self, table: Table, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return draws of P(class | row, θ), and their exact mean."""
-        predictive = softmax(self.joint(table, BAYES))
-        chosen = self.choose_classes(predictive, draws, rng)
-        return softmax(self.draw_joint(table, chosen, rng)), predictive
+    def cumulants(self, table: Table) -> tuple[Array, Array | float]:
+        """Return those of `draw_joint`, (rows, components, 2, 3, classes), and P(component)."""
+        shares: Array | float = 1.0
+        total = np.broadcast_to(self.classes.cumulants, (table.n_rows, 1, 2, 3, len(self.classes)))
+        for term in self.terms:
+            with np.errstate(invalid="ignore", over="ignore"):
+                total = term.summed_cumulants(table) + total
+            shares = term.component_shares(table) * shares
+        return total, shares
 
 
 def draw_term(

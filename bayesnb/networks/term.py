@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.families.base import Cells, Share, Term
+from bayesnb.families.base import Cells, Shares, Term
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.networks.conditionals import Conditionals
 from bayesnb.networks.counting import count_tables
@@ -18,8 +18,8 @@ from bayesnb.priors.estimates import BAYES, MAP, Estimate
 from bayesnb.statistics.base import subtract_counts
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import listed
-from bayesnb.support.indexing import LookupTable, replace_own, take_classes
-from bayesnb.support.numerics import Array, log_sum_exp
+from bayesnb.support.indexing import LookupTable, lookup_sums, replace_own, take_classes
+from bayesnb.support.numerics import Array, log_sum_exp, softmax
 from bayesnb.tables.levels import MISSING, UNSEEN
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
@@ -263,16 +263,56 @@ class GraphTerm(Term):
             return draw_mixture(tables, data, chosen, rng, by_graph) * weights[0]
         return draw_one_graph(tables, data, chosen, rng, weights)
 
-    def shares(
-        self, row: Table, estimate: Estimate, chosen: Array, rng: np.random.Generator
-    ) -> Iterator[Share]:
+    @property
+    def n_components(self) -> int:
+        return len(self.graphs)
+
+    def _cells(self, codes: Array) -> Iterator[tuple[Array, Array]]:
+        """For each graph, find the rows' cells, and mark those whose parents must be summed out."""
+        find = self.layout.cell_finder(codes)
+        for used in self.layout.used:
+            cells = find(used)
+            yield cells, (cells < 0) & (codes >= 0)
+
+    def cumulants(self, data: Array) -> Array:
+        ((cells, orphans),) = self._cells(data)
+        result = self.conditionals(BAYES).dirichlet.cumulant_table[cells]
+        result[orphans] = np.nan
+        return result
+
+    def summed_cumulants(self, table: Table) -> Array:
+        lookup, sums = self.conditionals(BAYES).dirichlet.cumulant_table, []
+        for cells, orphans in self._cells(self.encoded(table)):
+            sums.append(lookup_sums(cells, lookup))
+            sums[-1][orphans.any(axis=1)] = np.nan
+        return np.stack(sums, axis=1)
+
+    def component_shares(self, table: Table) -> Array | float:
+        if not self.is_mixture:
+            return 1.0
+        return softmax(self.graph_scores(self.encoded(table), BAYES) + self.log_weights[:, None])
+
+    def variances(self, codes: Array) -> Array:
+        """Approximate the variance of each node's score, or in a mixture of each graph's.
+
+        A node whose parent is missing is given that of its own table. The row counts as joined.
+        """
+        table = np.ascontiguousarray(self.conditionals(BAYES).dirichlet.cumulant_table[:, 1, 1])
+        own = codes + self.layout.starts[: len(self.columns)]
+        each = (np.where(orphans, own, cells) for cells, orphans in self._cells(codes))
+        if not self.is_mixture:
+            return table[next(each)]
+        lookup = LookupTable(table[:-2])
+        return np.stack([lookup.sums(cells) for cells in each], axis=1)
+
+    def shares(self, table: Table, estimate: Estimate) -> Shares:
         if self.is_mixture:
             raise TypeError(
                 "An average of graphs is not a sum over columns. Explain a SPODE or a TAN fitted "
                 "on the same rows, or use predict_uncertainty."
             )
-        codes = self.encoded(row)
-        scores = self.log_predictive(codes, estimate)[0]
-        for column, score, alone in zip(self.columns, scores, np.eye(len(scores)), strict=True):
-            draws = self.draw(codes, chosen, rng, alone)[0]
-            yield Share(column, row.cells(column)[0], score, draws)
+        return super().shares(table, estimate)
+
+    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
+        for alone in np.eye(len(self.columns)):
+            yield self.draw(self.encoded(table), chosen, rng, alone)

@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from bayesnb.estimators.access import read_rows, state_of
-from bayesnb.models.state import PRIOR_LINE
 from bayesnb.plots.canvas import FAINT, GREY, INK, axes_for_lines, colour, finish, handle, style_of
 from bayesnb.plots.labels import brief
-from bayesnb.results.explanation import class_position
+from bayesnb.results.explanation import PRIOR_LINE, class_position
 from bayesnb.results.factors import written
 from bayesnb.support.checks import check_whole
 
@@ -26,7 +25,7 @@ def intervals(
     *,
     labels: Sequence[Any] | None = None,
     ci_prob: float = 0.9,
-    draws: int = 1000,
+    draws: int | None = None,
     random_state: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -91,7 +90,7 @@ def explanation(
     *,
     top: int = 12,
     ci_prob: float = 0.9,
-    draws: int = 1000,
+    draws: int | None = None,
     random_state: Any = None,
     ax: Axes | None = None,
 ) -> Axes:

@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from bayesnb.priors.estimates import Estimate
-from bayesnb.support.indexing import one_hot, table_sums, where_chosen
-from bayesnb.support.numerics import Array, divide, log, log_gamma_draws, log_rising
+from bayesnb.support.indexing import one_hot, table_sums, where_chosen, with_blank_rows
+from bayesnb.support.numerics import (
+    SMALLEST,
+    Array,
+    divide,
+    log,
+    log_gamma_cumulants,
+    log_gamma_draws,
+    log_rising,
+)
 
 CONCENTRATION_RANGE = (1e-3, 1e3)
 
@@ -112,6 +121,21 @@ class DirichletTables:
             of_cells, of_totals = of_cells[distributions[self.owner]], of_totals[distributions]
         return float(of_cells.sum() - of_totals.sum())
 
+    def cumulants(self, cells: Array, times: Any = 1.0, length: Any = 1.0) -> Array:
+        """Give the cumulants of `times` × log θ[cell]: (cells, 2, 3, classes).
+
+        The row that joins a class adds `times` to the cell, and `length` to its distribution.
+        """
+        whole = (self.totals + self.prior_totals)[self.owner[cells]]
+        of_cell = gamma_cumulants(self.posterior[cells], times, times)
+        return of_cell - gamma_cumulants(whole, length, times)
+
+    @cached_property
+    def cumulant_table(self) -> Array:
+        """The `cumulants` of every cell, then zeros for a missing and an unseen one."""
+        of_totals = gamma_cumulants((self.totals + self.prior_totals).clip(SMALLEST), 1.0, 1.0)
+        return with_blank_rows(gamma_cumulants(self.posterior, 1.0, 1.0) - of_totals[self.owner])
+
     def draw_gammas(
         self, held: Array, draws: int, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
@@ -179,3 +203,13 @@ def best_concentration(counts: Array) -> float:
     best = int(np.argmin([loss(point) for point in grid]))
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     return float(np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-9}).x))
+
+
+def gamma_cumulants(shapes: Array, added: Any, factor: Any) -> Array:
+    """Give the cumulants of `factor` × log Gamma(shape), then of that with `added` more shape.
+
+    `shapes` is (n, classes), the others are numbers or (n,), and the result (n, 2, 3, classes).
+    """
+    both = np.stack([shapes, shapes + np.reshape(added, (-1, 1))], axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return log_gamma_cumulants(both) * np.reshape(factor, (-1, 1, 1, 1)) ** [[1], [2], [3]]

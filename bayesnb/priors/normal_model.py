@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnb.priors.estimates import Estimate
-from bayesnb.support.numerics import LOG_TWO_PI, Array, divide, log, log_gamma_draws, log_rising
+from bayesnb.support.numerics import (
+    LOG_TWO_PI,
+    Array,
+    divide,
+    log,
+    log_gamma_cumulants,
+    log_gamma_draws,
+    log_rising,
+)
 
 
 def mode_shift(estimate: Estimate) -> float:
@@ -124,6 +132,19 @@ class NormalParameters(NamedTuple):
             + 0.5 * (np.log(self.kappa / after.kappa) - sample.count * LOG_TWO_PI)
         )
 
+    def cumulant_polynomials(self) -> Array:
+        """Give the cumulants of log Normal(x | μ, σ²) as polynomials in q = (x − mu)² / 2 beta.
+
+        The nine coefficients are of 1 and q for the mean, up to q² for the variance, and up to q³
+        for the third cumulant. log 2π is left out.
+        """
+        alpha, inverse = self.alpha, 1 / self.kappa
+        psi, psi1, psi2 = np.moveaxis(log_gamma_cumulants(alpha), -2, 0)
+        mean = (psi - np.log(self.beta) - inverse) / 2, -alpha
+        variance = inverse**2 / 2 + psi1 / 4, 2 * alpha * inverse - 1, alpha
+        slope, curvature = 3 * inverse - 6 * alpha * inverse**2, 1.5 - 6 * alpha * inverse
+        return np.array([*mean, *variance, psi2 / 8 - inverse**3, slope, curvature, -2 * alpha])
+
 
 def draw_log_likelihood(
     law: NormalParameters,
@@ -145,3 +166,39 @@ def draw_log_likelihood(
     of_rows = np.hstack([present, present * np.log(law.beta), r, r**2])
     of_draws = np.stack([log_g - z**2, -np.ones(z.shape), 2 * root_g * z, -(root_g**2)])
     return of_rows @ (0.5 * of_draws * weights[:, None]).reshape(-1, draws)
+
+
+class NormalCumulants(NamedTuple):
+    """What `cumulants` needs of a posterior. `polynomials` is (2, 9, columns, classes).
+
+    Adding x to its class multiplies beta by 1 + share × q, and its distance from mu by share.
+    """
+
+    mu: Array
+    half_precision: Array
+    share: Array
+    polynomials: Array
+
+    @classmethod
+    def of(cls, law: NormalParameters) -> "NormalCumulants":
+        joined = law._replace(kappa=law.kappa + 1, alpha=law.alpha + 0.5)
+        with np.errstate(over="ignore", invalid="ignore"):
+            polynomials = np.array([law.cumulant_polynomials(), joined.cumulant_polynomials()])
+        return cls(law.mu, 0.5 / law.beta, law.kappa / joined.kappa, polynomials)
+
+    def at(self, x: Array) -> Array:
+        """Evaluate at (rows, columns): the result is (rows, columns, 2, 3, classes)."""
+        # Rows go last while working, since NumPy is slow along a short axis.
+        mu, half_precision, share, polynomials = (part[..., None] for part in self)
+        result = np.empty((2, 3, *self.mu.shape, len(x)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            apart = (np.ascontiguousarray(x.T)[:, None] - mu) ** 2 * half_precision
+            joined = apart * share**2 / (1 + share * apart)
+            for case, q, c in zip(result, (apart, joined), polynomials, strict=True):
+                case[0] = c[0] + q * c[1]
+                case[1] = c[2] + q * (c[3] + q * c[4])
+                case[2] = c[5] + q * (c[6] + q * (c[7] + q * c[8]))
+            result[1, 0] -= np.log1p(share * apart) / 2
+        result = result.transpose(4, 2, 0, 1, 3)
+        result[np.isnan(x)] = 0.0
+        return result

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from bayesnb.families.base import Share
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasParameters
 from bayesnb.models.classes import Classes
@@ -16,7 +15,7 @@ from bayesnb.models.state import State
 from bayesnb.networks.term import GraphTerm
 from bayesnb.priors.dirichlet_tables import DirichletTables
 from bayesnb.priors.estimates import Estimate
-from bayesnb.results.explanation import plain_value
+from bayesnb.results.explanation import Share, plain_value
 from bayesnb.results.quantities import Quantity, as_fraction
 from bayesnb.tables.table import Column, Table
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesnb.families.base import Share
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import Estimate
+from bayesnb.results.explanation import Share
 from bayesnb.results.factors import NOTES, Factor, class_factor, column_factors, written
 from bayesnb.results.quantities import Quantity, product, total
 from bayesnb.support import markup

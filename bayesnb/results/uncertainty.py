@@ -1,11 +1,13 @@
-"""Intervals and the two kinds of doubt, from draws of class probabilities."""
+"""Intervals and the two kinds of doubt, and how draws give them."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from bayesnb.support.checks import check_fraction, check_whole
 from bayesnb.support.numerics import SMALLEST, Array
 
 
@@ -53,20 +55,39 @@ def interval(draws: Array, ci_prob: float) -> tuple[Array, Array]:
     The k-th of n draws has on average k / (n + 1) below it, so few draws do not shrink coverage.
     """
     draws.sort(axis=-1)
-    n = draws.shape[-1]
-
-    def quantile(share: float) -> Array:
-        below, fraction = divmod(float(np.clip(share * (n + 1) - 1, 0, n - 1)), 1)
-        low, high = draws[..., int(below)], draws[..., min(int(below) + 1, n - 1)]
-        return low + fraction * (high - low)
-
-    return quantile((1 - ci_prob) / 2), quantile((1 + ci_prob) / 2)
+    low, high = np.array([1 - ci_prob, 1 + ci_prob]) / 2 * (draws.shape[-1] + 1) - 1
+    return between(draws, low), between(draws, high)
 
 
-def split_entropy(draws: Array, predictive: Array) -> tuple[Array, Array]:
-    """Return (aleatoric, epistemic) from draws (rows, classes, draws) and their exact mean."""
-    total = entr(predictive).sum(axis=1)
-    of_draws = np.array([-np.vdot(row, np.log(row + SMALLEST)) for row in draws]) / draws.shape[2]
+def between(values: Array, place: float) -> Array:
+    """Interpolate along the last axis at a fractional position."""
+    last = values.shape[-1] - 1
+    below, fraction = divmod(float(np.clip(place, 0, last)), 1)
+    low, high = values[..., int(below)], values[..., min(int(below) + 1, last)]
+    return low + fraction * (high - low)
+
+
+class Doubt(NamedTuple):
+    """`lower` and `upper` are (rows, classes), and `epistemic` (rows,)."""
+
+    lower: Array
+    upper: Array
+    epistemic: Array
+
+
+def doubt_from_draws(draws: Array, ci_prob: float) -> Doubt:
+    """`draws` is (rows, classes, draws), and is sorted in place."""
+    entropy = np.array([-np.vdot(row, np.log(row + SMALLEST)) for row in draws]) / draws.shape[2]
     # Against the draws' own mean, not the exact one, most of the Monte Carlo error cancels.
-    epistemic = (entr(draws.mean(axis=2)).sum(axis=1) - of_draws).clip(0, total.clip(min=0))
-    return total - epistemic, epistemic
+    epistemic = entr(draws.mean(axis=2)).sum(axis=1) - entropy
+    return Doubt(*interval(draws, ci_prob), epistemic)
+
+
+# A row that cumulants do not suit is drawn this often, from a seed of its own.
+FALLBACK_DRAWS = 4000
+
+
+def check_interval(ci_prob: Any, draws: Any) -> tuple[float, int | None]:
+    return check_fraction("ci_prob", ci_prob), None if draws is None else check_whole(
+        "draws", draws
+    )

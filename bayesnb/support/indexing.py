@@ -88,3 +88,9 @@ def row_sums(data: sparse.csr_array, values: Array) -> Array:
     entries = len(values)
     shape = data.shape[0], entries
     return sparse.csr_array((np.ones(entries), np.arange(entries), data.indptr), shape) @ values
+
+
+def lookup_sums(cells: Array, table: Array) -> Array:
+    """Add up the rows of `table` that each row of `cells` names, skipping negative ones."""
+    sums = one_hot(cells, len(table)) @ table.reshape(len(table), -1)
+    return sums.reshape(len(cells), *table.shape[1:])

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln, zeta
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -76,3 +76,13 @@ def choose(probabilities: Array, uniforms: Array) -> Array:
     cumulative = np.cumsum(probabilities, axis=1)
     cumulative /= cumulative[:, -1:]
     return np.array([row.searchsorted(uniforms, side="right") for row in cumulative])
+
+
+def log_gamma_cumulants(shape: Array) -> Array:
+    """Give the first three cumulants of log Gamma(shape, 1), on a new axis before the last."""
+    return np.stack([digamma(shape), zeta(2, shape), -2 * zeta(3, shape)], axis=-2)
+
+
+def choose_classes(predictive: Array, draws: int, rng: np.random.Generator) -> Array:
+    """Draw each row's class from its predictive, stratified to cut Monte Carlo error."""
+    return choose(predictive, (rng.permutation(draws) + rng.random(draws)) / draws)

@@ -112,6 +112,13 @@ class Table(ABC):
     def cells(self, column: Column) -> Any:
         """Return a column as a NumPy or pandas array."""
 
+    def objects(self, column: Column) -> Array:
+        """Return a column as Python's own values, with None for a missing cell."""
+        cells = self.cells(column)
+        values = np.array(pd.Index(cells) if cells.dtype.kind in "mM" else cells, dtype=object)
+        values[np.asarray(pd.isna(cells))] = None
+        return values
+
     def holds_numbers(self, column: Column) -> bool:
         """Whether the column's type, as opposed to its values, is a number."""
         return self.cells(column).dtype.kind in "iuf"

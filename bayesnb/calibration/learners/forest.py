@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import xlogy
+from scipy.special import xlogy, zeta
 
 from bayesnb.support.blocks import blocks
 from bayesnb.support.indexing import is_own
-from bayesnb.support.numerics import Array, divide, log_gamma_draws
+from bayesnb.support.numerics import Array, divide
 from bayesnb.tables.target import Target
 
 TREES = 96
@@ -91,14 +91,18 @@ class Forest:
         ) + total * self.leaf_prior_rows / n_classes
         return proba + self.floor / n_classes
 
-    def scores(self, x: Array) -> Array:
-        nobody = np.zeros((len(x), self.counts.shape[1]))
-        return np.log(self._average(self.leaves(x), np.ones((len(x), self.n_trees)), nobody))
+    def _scores_at(self, leaves: Array) -> Array:
+        nobody = np.zeros((len(leaves), self.counts.shape[1]))
+        return np.log(self._average(leaves, np.ones(leaves.shape), nobody))
 
-    def draw(self, x: Array, draws: int, rng: np.random.Generator) -> Array:
-        """Draw log probabilities from one Dirichlet, as strong as the row's leaves are large."""
-        rows = self.counts.sum(axis=1)[self.leaves(x)].mean(axis=1, keepdims=True)
-        return log_gamma_draws(rows * np.exp(self.scores(x)) + 1, draws, rng)
+    def scores(self, x: Array) -> Array:
+        return self._scores_at(self.leaves(x))
+
+    def scores_and_variances(self, x: Array) -> Array:
+        """The variances are those of one Dirichlet, as strong as the row's leaves are large."""
+        leaves = self.leaves(x)
+        scores, rows = self._scores_at(leaves), self.counts.sum(axis=1)[leaves].mean(axis=1)
+        return np.array([scores, zeta(2, rows[:, None] * np.exp(scores) + 1)])
 
 
 def _grow(

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayesnb.support.blocks import blocks
 from bayesnb.support.indexing import is_own
@@ -60,10 +60,18 @@ class GaussianProcess:
         parts = blocks(len(x), len(self.points), 2**20)
         return np.vstack([self._kernel(x[rows]) @ self.coefficients for rows in parts]) + self.mean
 
-    def draw(self, x: Array, draws: int, rng: np.random.Generator) -> Array:
-        """Draw the latent function's error, whose scale is estimated from the fit."""
-        unexplained = 1 - ((self._kernel(x) @ self.inverse_root.T) ** 2).sum(axis=1)
+    @cached_property
+    def _signal(self) -> Array:
+        """The latent function's variance in each class, as the fit estimates it."""
         fitted = self.scores(self.points) - self.mean + (self.noise * self.coefficients.T).T
-        signal = (fitted * self.coefficients).mean(axis=0)
-        spread = np.sqrt(np.outer(unexplained, signal).clip(min=0))
-        return spread[..., None] * rng.standard_normal((len(signal), draws))
+        return (fitted * self.coefficients).mean(axis=0)
+
+    def scores_and_variances(self, x: Array) -> Array:
+        result = np.empty((2, len(x), len(self.mean)))
+        for rows in blocks(len(x), len(self.points), 2**20):
+            kernel = self._kernel(x[rows])
+            result[0, rows] = kernel @ self.coefficients + self.mean
+            whitened = blas.dtrmm(1.0, self.inverse_root, kernel.T, lower=True, overwrite_b=True)
+            unexplained = 1 - np.einsum("ij,ij->j", whitened, whitened)
+            result[1, rows] = np.outer(unexplained, self._signal).clip(min=0)
+        return result

@@ -1,5 +1,6 @@
 """Rows as points, for the members that look at all the columns at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -85,12 +86,17 @@ class PointScores:
         )
         return encode(self.encoder.encode(table))
 
-    def scores(self, table: Table) -> SourceScores:
+    def _by_blocks(self, table: Table, work: Callable[[Array], Array]) -> Array:
         parts = blocks(table.n_rows, len(self.encoder.ordered) + self.encoder.sizes.sum(), 2**21)
-        scores = np.vstack([self.model.scores(self._points(table.rows(rows))) for rows in parts])
-        return SourceScores.plain(scores[..., None])
+        each = [work(self._points(table.rows(rows))) for rows in parts]
+        return np.concatenate(each, axis=-2)[..., None]
 
-    def draw_scores(
-        self, table: Table, chosen: Array, rng: np.random.Generator, weights: Array
-    ) -> Array:
-        return weights[0, 0] * self.model.draw(self._points(table), chosen.shape[1], rng)
+    def scores(self, table: Table) -> SourceScores:
+        return SourceScores.plain(self._by_blocks(table, self.model.scores))
+
+    def scores_and_variances(self, table: Table) -> tuple[SourceScores, Array]:
+        scores, variances = self._by_blocks(table, self.model.scores_and_variances)
+        return SourceScores.plain(scores), variances
+
+    def shared_weights(self, weights: Array) -> Array:
+        return weights

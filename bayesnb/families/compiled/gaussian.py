@@ -6,7 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from bayesnb.priors.estimates import Estimate
-from bayesnb.priors.normal_model import LogDensity, NormalParameters, Sample, mode_shift
+from bayesnb.priors.normal_model import (
+    LogDensity,
+    NormalCumulants,
+    NormalParameters,
+    Sample,
+    mode_shift,
+)
 from bayesnb.support.indexing import own_class, replace_own
 from bayesnb.support.numerics import Array, divide
 
@@ -64,3 +70,13 @@ class PackedGaussian:
         else:
             without = left_out_sums(*rows, self.left_out, own)
         return replace_own(scores, own, without)
+
+    def cumulants(self, values: Array, parts: NormalCumulants) -> Array | None:
+        from bayesnb.kernels.gaussian import cumulant_sums
+
+        centre, scale = (unit[:, 0] for unit in self.units)
+        if scale.min() < 1e-290:
+            return None
+        packed = np.array([*parts[:3], *parts.polynomials.reshape(18, *parts.mu.shape)]).T.copy()
+        sums = cumulant_sums(values, centre, np.where(self.active, 1 / scale, np.nan), packed)
+        return sums.transpose(3, 0, 1, 2)[:, None]
