@@ -162,15 +162,6 @@ def loo_cost(model, X, y):
     return f"{loo / predict:.1f}×"
 
 
-def uncertainty():
-    X, y = floats()
-    model, results = bnb.NaiveBayes().fit(X, y), []
-    (seconds,) = best_times(
-        lambda: results.append(peak_bytes(lambda: model.predict_uncertainty(X[:100_000]))), rounds=1
-    )
-    print(f"\npredict_uncertainty, 100,000 rows: {seconds:.0f} s, {results[0][1] / 1e6:.0f} MB")
-
-
 COLD = """
 import time, numpy as np, bayesnb as bnb
 X, y, model = np.random.rand({0}, 50), np.arange({0}) % 10, bnb.NaiveBayes()
@@ -198,7 +189,7 @@ def cold():
 
 
 if __name__ == "__main__":
-    parts = [arrays, frames, scaling, leave_one_out, uncertainty, cold]
+    parts = [arrays, frames, scaling, leave_one_out, cold]
     for part in parts:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -15,12 +15,12 @@ from scipy.stats import qmc
 from bayesnb.results.shifted_gamma import ShiftedGamma, mixture_interval, pooled, poorly_matched
 from bayesnb.results.uncertainty import Doubt, between
 from bayesnb.support.blocks import blocks
-from bayesnb.support.numerics import Array, choose
+from bayesnb.support.numerics import Array
 
 MOST_SKEW = 1.95
 # Up to this variance, a softmax is as good as linear in the scores.
 LINEAR_VARIANCE = 0.15
-SOBOL_POINTS = 256
+SOBOL_POINTS = 512
 # Stands in for the score of a class that cannot occur.
 IMPOSSIBLE = -1e6
 
@@ -59,7 +59,7 @@ def doubt_from_cumulants(
         linear = ~poor & (n_components == 1)
         linear[linear] = _are_linear(laws[0, :, 0][..., linear])
         fill(linear, _linearised, 2 * n_classes)
-        fill(~poor & ~linear, _by_sobol_points, n_classes * _n_points(n_components, n_classes))
+        fill(~poor & ~linear, _by_sobol_points, n_classes * _n_points(n_components))
     return Doubt(ends[0].T, ends[1].T, epistemic), np.flatnonzero(poor)
 
 
@@ -116,15 +116,22 @@ def _linearised(laws: Array, weights: Array, ci_prob: float) -> tuple[Array, Arr
     """Take each class's log odds as its score less a weighted mean of its rivals' scores."""
     (proba,) = weights
     own = pooled(laws[:, :, 0].swapaxes(0, 1), np.array([1 - proba, proba]))
+    pull = proba * (laws[1, 0, 0] - laws[0, 0, 0])
     is_top = own[0].argmax(axis=0) == np.arange(len(proba))[:, None]
 
     def rivals(scores: Array, less_own: Array) -> Array:
         top = scores.max(axis=0)
         share = np.exp((scores - top).clip(min=-200))
-        terms = np.array([share, share * own[1], share**2 * own[1], share**2 * share * own[2]])
-        total, first, second, third = terms.sum(axis=1, keepdims=True) - terms * less_own
+        terms = share * np.array(
+            [np.ones(share.shape), own[1], share * own[1], share**2 * own[2], pull]
+        )
+        total, first, second, third, their_pull = (
+            terms.sum(axis=1, keepdims=True) - terms * less_own
+        )
         variance = second / total**2
         mean = top + np.log(total) + (first / total - variance) / 2
+        # A row that joins the class does not join a rival, which spreads the two further apart.
+        variance += 2 * pull * their_pull / total
         return np.array([mean, variance, third / (total**2 * total)])
 
     # The top class's rivals are summed apart, since subtracting its own part would leave no digit.
@@ -134,38 +141,46 @@ def _linearised(laws: Array, weights: Array, ci_prob: float) -> tuple[Array, Arr
     return expit(ShiftedGamma.matching(*odds).at(z)), (proba * (1 - proba) * own[1]).sum(axis=0) / 2
 
 
-def _n_points(n_components: int, n_classes: int) -> int:
-    return SOBOL_POINTS * (4 if n_components > 1 else 2 if n_classes > 4 else 1)
+def _n_points(n_components: int) -> int:
+    return SOBOL_POINTS * (2 if n_components > 1 else 1)
 
 
 @cache
-def _sobol(n_points: int, n_classes: int) -> tuple[Array, Array]:
-    """Give sorted uniforms, which choose the class that is joined, and a Normal for each class."""
+def _sobol(n_points: int, n_classes: int) -> Array:
+    """Give a Normal for each class. Their order is one more dimension, to pick the class joined."""
     sobol = qmc.Sobol(min(n_classes + 1, qmc.Sobol.MAXDIM), seed=0).random(n_points)
     points = (sobol[np.argsort(sobol[:, 0])].T * n_points // 1 + 0.5) / n_points
-    return points[0], ndtri(np.resize(points[1:], (n_classes, n_points))).astype(np.float32)
+    return ndtri(np.resize(points[1:], (n_classes, n_points))).astype(np.float32)
 
 
 def _by_sobol_points(laws: Array, weights: Array, ci_prob: float) -> tuple[Array, Array]:
     """Work out the probabilities at evenly spread values of the scores alone."""
     n_components, n_classes, n_rows = weights.shape
-    uniforms, normals = _sobol(_n_points(n_components, n_classes), n_classes)
+    normals = _sobol(n_points := _n_points(n_components), n_classes)
     # The likeliest classes take the first dimensions, which are the most even.
     order = np.argsort(-laws[1, 0].max(axis=0).T, axis=1)
     rows = np.arange(n_rows)[:, None]
     laws, weights = laws.transpose(1, 0, 2, 4, 3)[..., rows, order], weights.T[rows, order]
     mean = (laws[0] - laws[0, 1].max(axis=(0, 2))[:, None]).clip(min=IMPOSSIBLE)
     law = ShiftedGamma(*np.array(ShiftedGamma.matching(mean, *laws[1:]), np.float32))
-    picks = choose(weights.reshape(n_rows, -1), uniforms)
-    joins, component = np.divmod(picks, n_components)
+    # Each class and component in turn takes its share of the points.
+    bounds = weights.reshape(n_rows, -1).cumsum(axis=1)
+    taken = np.diff(np.rint(bounds / bounds[:, -1:] * n_points).astype(np.intp), prepend=0).ravel()
+
+    def at_points(values: Array) -> Array:
+        return np.broadcast_to(values, weights.shape).ravel().repeat(taken).reshape(n_rows, -1)
+
     if n_components == 1:
         scores = law.pick(np.s_[0, 0, :, :, None]).at(normals)
     else:
-        scores = law.pick(
-            (0, component[:, None], rows[..., None], np.arange(n_classes)[:, None])
-        ).at(normals)
-    points = np.arange(len(uniforms))
-    scores[rows, joins, points] = law.pick((1, component, rows, joins)).at(normals[joins, points])
+        component = at_points(np.arange(n_components))[:, None]
+        scores = law.pick((0, component, rows[..., None], np.arange(n_classes)[:, None])).at(
+            normals
+        )
+    joined = ShiftedGamma(*(at_points(part[1].transpose(1, 2, 0)) for part in law))
+    cells = at_points(np.arange(n_classes)[:, None] * n_points) + np.arange(n_points)
+    scores = np.ascontiguousarray(scores)
+    scores.ravel()[cells + rows * normals.size] = joined.at(normals.take(cells))
 
     scores -= scores.max(axis=1, keepdims=True)
     is_top, proba = scores == 0, np.exp(scores.clip(min=-80))
@@ -178,7 +193,7 @@ def _by_sobol_points(laws: Array, weights: Array, ci_prob: float) -> tuple[Array
     entropy = -(proba * scores).sum(axis=1).mean(axis=1, dtype=float)
     epistemic = entr(proba.mean(axis=2, dtype=float)).sum(axis=1) - entropy
     scores.sort(axis=2)
-    place = np.array([1 - ci_prob, 1 + ci_prob]) / 2 * len(points) - 0.5
+    place = np.array([1 - ci_prob, 1 + ci_prob]) / 2 * n_points - 0.5
     ends = np.empty((2, n_rows, n_classes))
     ends[:, rows, order] = [np.exp(between(scores, at).astype(float)) for at in place]
     return ends.swapaxes(1, 2), epistemic

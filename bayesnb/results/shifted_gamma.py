@@ -35,8 +35,12 @@ class ShiftedGamma(NamedTuple):
     def at(self, z: Any) -> Array:
         """Give the quantile at which a standard Normal is z."""
         w = z - self.bend
-        bent = self.bend * w
-        return self.mean + self.deviation * w * (1 + bent * (1 + bent / 3))
+        result = w * (self.deviation * self.bend**2 / 3)
+        for coefficient in (self.deviation * self.bend, self.deviation):
+            result += coefficient
+            result *= w
+        result += self.mean
+        return result
 
     def cdf_and_pdf(self, x: Array) -> tuple[Array, Array]:
         t = 3 * (x - self.mean) / self.deviation
