@@ -108,6 +108,8 @@ def _count_observations(chance: Array, target: Target) -> Array:
         found, by_chance = (
             1 + np.bincount(codes, alone(rate) * n) for n in (listed, rate / -np.expm1(-rate))
         )
+        # An excess within one standard error of chance is no sign of copies.
+        found -= np.sqrt(np.bincount(codes, alone(rate) ** 2 * rate))
         listings = (found / by_chance).clip(min=1 + 1e-12)[codes]
     # One more observation than m is the likelier while m (m + 1) < odds × (listed − m).
     odds = expected / listings / (listings - 1)

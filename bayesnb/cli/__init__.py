@@ -165,10 +165,8 @@ def update(**options: Any) -> None:
 @click.option(
     "--draws",
     type=click.IntRange(1, 100_000),
-    default=1000,
-    show_default=True,
     metavar="N",
-    help="Draws behind each interval. Fewer are faster and rougher.",
+    help="Take the intervals from N random draws, which is slower than the default formula.",
 )
 @reading_options
 def predict(**options: Any) -> None:

@@ -88,7 +88,7 @@ def _evaluate(
 
 
 def _predictions(model: Any, X: pd.DataFrame, rows: Array) -> list[Prediction]:
-    result = model.predict_uncertainty(X.iloc[rows], CI_PROB, random_state=SEED)
+    result = model.predict_uncertainty(X.iloc[rows], CI_PROB)
     top = result.proba.argmax(axis=1)
     figures = (own_class(values, top) for values in (result.proba, result.lower, result.upper))
     return list(map(Prediction, *figures, rows, result.classes[top]))

@@ -28,7 +28,7 @@ def run_demo() -> None:
         accuracy, blunders = np.mean(logs.argmax(axis=1) == truth), np.sum(of_truth < np.log(0.01))
         estimates.add_row(name, f"{accuracy:.1%}", f"{-of_truth.mean():.3f}", f"{blunders} rows")
 
-    result = model.predict_uncertainty(X_test, random_state=0)
+    result = model.predict_uncertainty(X_test)
     scale = f"0{'1':>{BAR_WIDTH - 1}}"
     rows = _table("row", "truth", "guess", "chance", "90% interval", scale, "empty")
     by_certainty = np.argsort(result.proba.max(axis=1), kind="stable")

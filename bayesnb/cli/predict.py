@@ -35,7 +35,7 @@ def run_predict(
     id_column: str | None,
     ci_prob: float,
     loss: Path | None,
-    draws: int,
+    draws: int | None,
     **reading: Any,
 ) -> None:
     check_output(out, model_path, data, loss)
@@ -54,7 +54,8 @@ def run_predict(
     rng = np.random.default_rng(SEED)
     bar = out is not None or not sys.stdout.isatty()
     with csv_writer(out) as write:
-        for X in _in_steps(_frames(frames, id_position, bar), model, draws):
+        parts = _frames(frames, id_position, bar)
+        for X in _in_steps(parts, model, draws):
             result = model.predict_uncertainty(X, ci_prob, draws, rng)
             table = result.to_frame().iloc[:, : 1 + 3 * len(model.classes_)]
             if losses:
@@ -76,13 +77,15 @@ def _frames(frames: Frames, id_position: int | None, bar: bool) -> Iterator[pd.D
         yield X
 
 
-def _in_steps(frames: Iterator[pd.DataFrame], model: Any, draws: int) -> Iterator[pd.DataFrame]:
+def _in_steps(
+    frames: Iterator[pd.DataFrame], model: Any, draws: int | None
+) -> Iterator[pd.DataFrame]:
     """Recut rows into the library's own blocks, which each take one seed.
 
     The intervals are then those of one call on the whole table, whatever the file's form.
     """
     n_classes = len(model.classes_)
-    block = rows_drawn_together(model.n_features_in_, n_classes, draws)
+    block = rows_drawn_together(model.n_features_in_, n_classes, draws or 1)
     # With very few draws a block is too large to hold, and memory matters more.
     step = min(BLOCKS_AT_A_TIME * block, max(1, MOST_PROBABILITIES_AT_A_TIME // n_classes))
     step -= step % block if step > block else 0

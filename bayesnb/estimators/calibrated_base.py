@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from bayesnb.calibration.conformal import log_odds, thresholds
 from bayesnb.calibration.copies import independent_rows
@@ -19,7 +20,7 @@ from bayesnb.priors.estimates import BAYES
 from bayesnb.support.blocks import serial_blas
 from bayesnb.support.checks import check_fraction
 from bayesnb.support.indexing import own_class
-from bayesnb.support.numerics import Array, divide
+from bayesnb.support.numerics import Array, divide, stratified_uniforms
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target, labelled_rows
 
@@ -91,7 +92,8 @@ class CalibratedClassifier(Explains, FittedAtOnce):
     def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
         logs, variance = (part[..., None] for part in self._normal_scores(table))
         joins = chosen[:, None] == np.arange(logs.shape[1])[:, None]
-        return rng.normal(logs + (joins - 0.5) * variance, np.sqrt(variance))
+        normals = ndtri([stratified_uniforms(chosen.shape[1], rng) for _ in self.classes_])
+        return logs + (joins - 0.5) * variance + np.sqrt(variance) * normals
 
     def _cumulants(self, table: Table) -> tuple[Array, float]:
         logs, variance = self._normal_scores(table)

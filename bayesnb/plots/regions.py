@@ -9,13 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgba_array
 
 from bayesnb.estimators.access import read_rows, state_of
-from bayesnb.estimators.blockwise import rows_drawn_together
 from bayesnb.families.binned import Binned
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.student_t import StudentT
 from bayesnb.plots.canvas import INK, axes, colour, finish, handle, style_of
 from bayesnb.plots.labels import brief
-from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import check_whole, listed, shown, unknown
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Table
@@ -34,7 +32,7 @@ def decision_regions(
     columns: Sequence[Column] | None = None,
     *,
     resolution: int = 80,
-    draws: int = 300,
+    draws: int | None = None,
     random_state: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -62,19 +60,15 @@ def decision_regions(
     <Axes: ...>
     """
     check_whole("resolution", resolution, least=2)
-    check_whole("draws", draws)
     table, known, classes = read_rows(model, X), state_of(model).schema.columns, model.classes_
     pair = _pair(columns, model.families_)
     values = table.numbers(pair)
     across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
     grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
-    # With one seed the strips share most of their Monte Carlo error, which hides the seams.
-    seed = np.random.default_rng(random_state).integers(2**63)
-    strips = blocks(len(grid), cells=rows_drawn_together(len(known), len(classes), draws))
-    results = [model.predict_uncertainty(grid[s], draws=draws, random_state=seed) for s in strips]
-    proba = np.vstack([result.proba for result in results]).reshape(resolution, resolution, -1)
-    epistemic = np.hstack([result.epistemic for result in results]).reshape(resolution, resolution)
+    result = model.predict_uncertainty(grid, draws=draws, random_state=random_state)
+    proba = result.proba.reshape(resolution, resolution, -1)
+    doubt = result.epistemic.reshape(resolution, resolution)
 
     ax = axes(ax, height=5.2)
     colours = to_rgba_array([colour(k) for k in range(len(classes))])

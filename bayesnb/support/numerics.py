@@ -83,6 +83,10 @@ def log_gamma_cumulants(shape: Array) -> Array:
     return np.stack([digamma(shape), zeta(2, shape), -2 * zeta(3, shape)], axis=-2)
 
 
+def stratified_uniforms(draws: int, rng: np.random.Generator) -> Array:
+    """Draw one uniform from each of `draws` equal slices, which cuts Monte Carlo error."""
+    return (rng.permutation(draws) + rng.random(draws)) / draws
+
+
 def choose_classes(predictive: Array, draws: int, rng: np.random.Generator) -> Array:
-    """Draw each row's class from its predictive, stratified to cut Monte Carlo error."""
-    return choose(predictive, (rng.permutation(draws) + rng.random(draws)) / draws)
+    return choose(predictive, stratified_uniforms(draws, rng))
