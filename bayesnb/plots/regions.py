@@ -68,7 +68,7 @@ def decision_regions(
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
     result = model.predict_uncertainty(grid, draws=draws, random_state=random_state)
     proba = result.proba.reshape(resolution, resolution, -1)
-    doubt = result.epistemic.reshape(resolution, resolution)
+    epistemic = result.epistemic.reshape(resolution, resolution)
 
     ax = axes(ax, height=5.2)
     colours = to_rgba_array([colour(k) for k in range(len(classes))])

@@ -28,7 +28,7 @@ from support import MODEL_FILES, close
 import bayesnb as bnb
 from bayesnb.cli.catalogue import ESTIMATES, FAMILIES, MODELS
 from bayesnb.cli.reading import files
-from bayesnb.families import base
+from bayesnb.priors import estimates
 
 PREDICT = "predict", "model.bnb", "data.csv"
 MARKUP = '<script>alert(1)</script><img src="x">[red]'
@@ -59,7 +59,7 @@ def test_fit_says_what_it_read_on_standard_error():
 
 
 def test_the_estimates_are_the_librarys():
-    assert set(ESTIMATES) == set(base.ESTIMATES)
+    assert set(ESTIMATES) == set(tuple(estimates.ESTIMATES))
 
 
 @pytest.mark.parametrize("name", MODELS)
