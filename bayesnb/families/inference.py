@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,14 +173,18 @@ def _infer_strings(sample: Any, column: Column, documents: bool) -> Any:
     filled = [text.strip() for text in distinct if not means_missing(text)]
     if filled and all(map(_DATE.fullmatch, filled)):
         return A_DATE
-    words = np.mean([_count_words(text) for text in distinct])
     all_differ = variety > 0.95 and len(sample) >= 20
-    if _named_like_id(column) and variety == 1 and len(sample) > 2 and words < 3:
+    if _named_like_id(column) and variety == 1 and len(sample) > 2 and not _have_words(distinct, 3):
         return _AN_ID
-    if words >= _words_of_a_text(len(distinct), variety, all_differ or documents):
+    if _have_words(distinct, _words_of_a_text(len(distinct), variety, all_differ or documents)):
         return Text()
     _warn_of_stray_text(distinct, column)
     return _AN_ID if all_differ else _CATEGORICAL
+
+
+def _have_words(texts: list[str], mean: float) -> bool:
+    """Tell whether texts have this many words on average, reading no more of them than it takes."""
+    return any(total >= mean * len(texts) for total in accumulate(map(_count_words, texts)))
 
 
 def _count_words(text: str) -> float:

@@ -40,7 +40,7 @@ class HasKernel(FamilyTerm):
         return None
 
     def summed_cumulants(self, table: Table) -> Array:
-        total = self.kernel_cumulants(table) if table.large else None
+        total = self.kernel_cumulants(table) if self.repays_kernel(table) else None
         if total is None:
             return super().summed_cumulants(table)
         if np.isnan(total.min()):
@@ -48,9 +48,12 @@ class HasKernel(FamilyTerm):
             total[declined] = super().summed_cumulants(table.rows(declined))
         return total
 
+    def repays_kernel(self, table: Table) -> bool:
+        return table.large
+
     def scores(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
         scores = None
-        if table.large and (left_out is None or left_out.weights is None):
+        if self.repays_kernel(table) and (left_out is None or left_out.weights is None):
             scores = self.kernel_scores(
                 table, estimate, None if left_out is None else left_out.codes
             )

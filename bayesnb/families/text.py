@@ -16,7 +16,7 @@ from bayesnb.statistics.word_counts import WordCounts
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import shown
 from bayesnb.support.numerics import Array
-from bayesnb.tables.documents import TOKENIZERS, Documents, read_documents
+from bayesnb.tables.documents import TOKENIZERS, Documents, Tokenizer, is_scanned, read_documents
 from bayesnb.tables.levels import in_order
 from bayesnb.tables.table import Column, Columns, Table
 from bayesnb.tables.target import Target
@@ -85,11 +85,20 @@ class TextTerm(MultinomialTerm):
     def labels(self) -> list[Sequence[Any]]:
         return [self.statistics.words]
 
-    def _read(self, table: Table) -> Documents:
+    @property
+    def _tokenizer(self) -> Tokenizer:
         tokenizer = self.family.tokenizer
-        tokenizer = TOKENIZERS[self.token_rules] if tokenizer is None else tokenizer
-        counts, words = read_documents(table, self.columns[0], tokenizer)
-        return Documents(counts.sign() if self.family.binary else counts, words)
+        return TOKENIZERS[self.token_rules] if tokenizer is None else tokenizer
+
+    def _read(self, table: Table) -> Documents:
+        counts, words = read_documents(table, self.columns[0], self._tokenizer)
+        if self.family.binary:
+            ones = np.ones(counts.nnz), counts.indices, counts.indptr
+            counts = sparse.csr_array(ones, counts.shape)
+        return Documents(counts, words)
+
+    def repays_kernel(self, table: Table) -> bool:
+        return table.large or is_scanned(table, self.columns[0], self._tokenizer)
 
     def count(self, table: Table, target: Target) -> WordCounts:
         parts = blocks(table.n_rows, TYPICAL_LENGTH, 2**22)

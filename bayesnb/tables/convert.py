@@ -82,7 +82,9 @@ def _from_array(array: Array) -> Table:
     array = np.asarray(array)
     if array.ndim == 1 and (not len(array) or array.dtype.kind in "OUT"):
         array = array.astype(object, copy=False)
-        if all(isinstance(cell, (str, *TOKEN_LISTS)) or is_missing(cell) for cell in array):
+        if pd.api.types.infer_dtype(array, skipna=False) == "string" or all(
+            isinstance(cell, (str, *TOKEN_LISTS)) or is_missing(cell) for cell in array
+        ):
             table = ArrayTable(array[:, None])
             table.documents = True
             return table
@@ -172,6 +174,9 @@ def _from_narwhals(series: Any) -> Any:
         return series.to_native().to_pandas().array
     if dtype == nw.Datetime and dtype.time_zone:
         return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(dtype.time_zone).array
+    if dtype == nw.String and series.head(1000).n_unique() > 500:
+        # With so few repeats, codes spare nothing. `to_numpy` would pad all to the longest.
+        return np.fromiter(series.to_list(), dtype=object, count=len(series))
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         # Codes made by the frame's own library spare a Python string for every cell.
         strings = series.cast(nw.String)

@@ -8,6 +8,7 @@ from threading import RLock
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bayesnb.support.checks import shown
@@ -24,14 +25,14 @@ _ONE_TOKENIZER_AT_A_TIME = RLock()
 
 
 class Documents(NamedTuple):
-    """`counts` is (rows, words), and `words` are in order of arrival."""
+    """`counts` is (rows, words), unsorted within a row. `words` are in order of arrival."""
 
     counts: sparse.csr_array
     words: Array
 
     def rows(self, which: slice | Array) -> "Documents":
         part = self.counts[which]
-        used, indices = np.unique(part.indices, return_inverse=True)
+        indices, used = pd.factorize(part.indices, sort=True)
         shape = part.shape[0], len(used)
         return Documents(
             sparse.csr_array((part.data, indices, part.indptr), shape), self.words[used]
@@ -41,11 +42,25 @@ class Documents(NamedTuple):
 def read_documents(table: Table, column: Column, tokenizer: Tokenizer) -> Documents:
     def read() -> Documents:
         if table.whole is None:
-            return _count(_token_lists(table.cells(column), column, tokenizer))
+            return _split(table, column, tokenizer)
         whole, rows = table.whole
         return read_documents(whole, column, tokenizer).rows(rows)
 
     return table.remember(("documents", column, id(tokenizer)), read, always=True)
+
+
+def is_scanned(table: Table, column: Column, tokenizer: Tokenizer) -> bool:
+    """Whether the tokenizer has a kernel, and the whole input repays it."""
+    return tokenizer is tokens.tokenize and table.has_much_text(column)
+
+
+def _split(table: Table, column: Column, tokenizer: Tokenizer) -> Documents:
+    cells = np.asarray(table.cells(column), dtype=object)
+    if is_scanned(table, column, tokenizer) and pd.api.types.infer_dtype(cells) == "string":
+        from bayesnb.tables.scanning import count_tokens
+
+        return Documents(*count_tokens(np.where(pd.isna(cells), "", cells).tolist()))
+    return _count(_token_lists(cells, column, tokenizer))
 
 
 def _count(documents: Iterable[Any]) -> Documents:
@@ -60,9 +75,9 @@ def _count(documents: Iterable[Any]) -> Documents:
     return Documents(counts, np.fromiter(numbers, object, len(numbers)))
 
 
-def _token_lists(cells: Any, column: Column, tokenizer: Tokenizer) -> Iterator[Any]:
+def _token_lists(cells: Array, column: Column, tokenizer: Tokenizer) -> Iterator[Any]:
     is_default = any(tokenizer is default for default in TOKENIZERS.values())
-    for cell in np.asarray(cells, dtype=object):
+    for cell in cells:
         if isinstance(cell, str):
             yield tokenizer(cell) if is_default else _users_tokens(tokenizer, cell, column)
         elif isinstance(cell, TOKEN_LISTS):

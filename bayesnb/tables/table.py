@@ -22,6 +22,8 @@ LARGEST = 1e300
 # Below these sizes NumPy takes a fraction of the time that the kernels take to load.
 KERNEL_ROWS = 5_000
 KERNEL_CELLS = 2_000_000
+KERNEL_CHARACTERS = 1_000_000
+MEASURED_TEXTS = 500
 REMEMBERED_CELLS, REMEMBERED_ROWS = 2**19, 2**15
 
 
@@ -74,6 +76,7 @@ class Table(ABC):
         self._positions: dict[Column, int] | None = None
         self._remembered: dict[Hashable, Any] = {}
         self.whole: tuple[Table, slice | Array] | None = None
+        self._input: Table | None = None
 
     def renamed(self, columns: Columns) -> Self:
         table = copy(self)
@@ -92,6 +95,7 @@ class Table(ABC):
             return self
         table = copy(self)
         table.data, table._remembered = self._take(which), {}
+        table._input = self._input or self
         table.whole = (self, which) if self.is_small or self.keeps_tokens else None
         is_slice = isinstance(which, slice)
         table.n_rows = len(range(self.n_rows)[which] if is_slice else which)  # type: ignore
@@ -144,6 +148,18 @@ class Table(ABC):
     @property
     def is_small(self) -> bool:
         return self.n_rows <= REMEMBERED_ROWS
+
+    def has_much_text(self, column: Column) -> bool:
+        """Do `large` for a column of strings, whose characters are estimated from a sample."""
+        if self._input is not None:
+            return self._input.has_much_text(column)
+
+        def characters() -> float:
+            sample = self.cells(column)[:: 1 + self.n_rows // MEASURED_TEXTS]
+            cells = np.asarray(sample, dtype=object)
+            return sum(len(c) for c in cells if isinstance(c, str)) * self.n_rows / len(cells)
+
+        return self.remember(("characters", column), characters, always=True) >= KERNEL_CHARACTERS
 
     def remember(self, key: Hashable, work: Callable[[], Value], always: bool = False) -> Value:
         """Do some encoding once. A large table cannot spare the memory, but its blocks can."""

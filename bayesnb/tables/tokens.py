@@ -20,11 +20,25 @@ _LETTER = rf"[[\p{{L}}\p{{N}}_]--{_UNSPACED}--{_PICTOGRAPH}]"
 _MARK = r"\p{M}"
 _JOINER = r"['\p{Join_Control}]"
 _ZERO_WIDTH_JOINER, _KEYCAP = "\u200d", "\u20e3"
+_KEY = "[#*0-9]"
+# For the compiled scan, which has a bit of the same name for each.
+CLASSES = {
+    "UNSPACED": _UNSPACED,
+    "LETTER": _LETTER,
+    "MARK": _MARK,
+    "JOINER": _JOINER,
+    "EMOJI": _EMOJI,
+    "TAG": _TAG,
+    "FLAG_HALF": _FLAG_HALF,
+    "KEY": _KEY,
+    "KEYCAP": _KEYCAP,
+    "ZERO_WIDTH_JOINER": _ZERO_WIDTH_JOINER,
+}
 
 _WORD_PART = rf"{_LETTER}[{_LETTER}{_MARK}]*"
 _SYLLABLE = rf"{_UNSPACED}{_MARK}*+"
 _UNIT = regex.compile(
-    rf"{_SYLLABLE}|[#*0-9]{_KEYCAP}|{_WORD_PART}(?:{_JOINER}{_WORD_PART})*"
+    rf"{_SYLLABLE}|{_KEY}{_KEYCAP}|{_WORD_PART}(?:{_JOINER}{_WORD_PART})*"
     rf"|{_EMOJI}{_TAG}*(?:{_ZERO_WIDTH_JOINER}{_EMOJI})*|{_FLAG_HALF}{{1,2}}",
     regex.V1,
 )
@@ -37,6 +51,8 @@ _IGNORED = regex.compile(
     regex.V1,
 )
 _BETWEEN_PICTOGRAPHS = regex.compile(rf"[^{_PICTOGRAPH}]+", regex.V1)
+# What can combine with, or be reordered or dropped because of, the character before it.
+_DEPENDENT = regex.compile(r"[\P{ccc=0}\p{NFC_Quick_Check=Maybe}\p{Emoji_Modifier}]", regex.V1)
 UNSPACED_CHARACTER = regex.compile(_UNSPACED, regex.V1)
 
 
@@ -49,6 +65,17 @@ def _fold(run: regex.Match[str]) -> str:
 def normalise(text: str) -> str:
     """Fold case and width, except in emoji, where NFKC would turn ‼ into punctuation."""
     return _BETWEEN_PICTOGRAPHS.sub(_fold, _IGNORED.sub("", text))
+
+
+def normalised_alone(character: str) -> str | None:
+    """Return the one character that this becomes, or None if it is not as simple as that.
+
+    A text with only such simple characters can be normalised a character at a time.
+    """
+    decomposed = unicodedata.normalize("NFKD", character)
+    folded = unicodedata.normalize("NFD", unicodedata.normalize("NFKC", character).casefold())
+    result = normalise(character)
+    return None if len(result) != 1 or _DEPENDENT.search(decomposed[0] + folded[0]) else result
 
 
 def tokenize(text: str) -> list[str]:
