@@ -12,7 +12,7 @@ import polars as pl
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
@@ -92,6 +92,30 @@ def arrays():
     for estimate in ("map", "bayes"):
         name, model = f'200,000 × 100,000 sparse, "{estimate}"', bnb.NaiveBayes(estimate=estimate)
         race(name, model, MultinomialNB(), X, y, [X.data, X.indices])
+
+
+def missing_cells():
+    """The same rows with and without gaps. The fewer rows a fit has, the heavier its tails."""
+    heading("5% missing ÷ complete, 50 floats", "fit", "predict_proba, 1,000,000 rows")
+    X, y = floats()
+    gappy = np.where(rng.random(X.shape, np.float32) < 0.05, np.nan, X)
+    for n in (ROWS, 50_000, 2000):
+        pairs = [(bnb.NaiveBayes(), rows) for rows in (gappy, X)]
+        fits = best_times(*(partial(model.fit, rows[:n], y[:n]) for model, rows in pairs))
+        predictions = best_times(*(partial(model.predict_proba, rows) for model, rows in pairs))
+        cells = (f"{a / b:.2f}× ({a * 1e3:.0f} ms)" for a, b in (fits, predictions))
+        line(f"Fitted on {n:,} rows", *cells)
+
+
+def tf_idf():
+    heading("Work", "Peer", "fit", "Reading once", "predict_proba")
+    counts, y = documents(50_000)
+    X = TfidfTransformer().fit_transform(counts)
+    for n_classes in (2, 20):
+        for estimate in ("map", "bayes"):
+            name = f'50,000 × 100,000 TF-IDF, {n_classes} classes, "{estimate}"'
+            model = bnb.NaiveBayes(estimate=estimate)
+            race(name, model, MultinomialNB(), X, y % n_classes, [X.data, X.indices])
 
 
 def frames():
@@ -189,7 +213,7 @@ def cold():
 
 
 if __name__ == "__main__":
-    parts = [arrays, frames, scaling, leave_one_out, cold]
+    parts = [arrays, missing_cells, tf_idf, frames, scaling, leave_one_out, cold]
     for part in parts:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -3,9 +3,12 @@
 import numpy as np
 
 from bayesnb.kernels import inlined, kernel
+from bayesnb.kernels.logs import log1p
 from bayesnb.support.numerics import Array
 
 TILE = 128
+# Below these, 5 and 10 terms of the series give log(1 + z) to 14 digits.
+SHORT_SERIES, LONG_SERIES = 2e-3, 5e-2
 
 
 @kernel
@@ -46,81 +49,102 @@ def shifted_sums(
     return origins, sums, fingerprint
 
 
-@inlined
-def _log1p(q: float) -> float:
-    """Take log(1 + q), for finite q > −1, in arithmetic that vectorises; libm's does not."""
-    y = 1.0 + q
-    # Write y = m × 2^e with m in [√½, √2); then log m = 2 artanh((m − 1) / (m + 1)).
-    bits = np.float64(y).view(np.int64)
-    biased = (bits + 0x00095F619980C433) >> 52
-    m = np.int64(bits - ((biased - 1023) << 52)).view(np.float64)
-    e = np.int64(biased | 0x4330000000000000).view(np.float64) - (2.0**52 + 1023)
-    s = (q if e == 0 else m - 1.0) / (m + 1.0)
-    t = s * s
-    tail = 1 / 11 + t * (1 / 13 + t * (1 / 15 + t * (1 / 17 + t * (1 / 19))))
-    series = 1 + t * (1 / 3 + t * (1 / 5 + t * (1 / 7 + t * (1 / 9 + t * tail))))
-    return e * 0.6931471805599453 + 2 * s * series
-
-
 @kernel
 def _add_logs(total: Array, power: float, q: Array, size: int) -> None:
     for i in range(size):
-        value = power * _log1p(q[i])
+        value = power * log1p(q[i])
         total[i] += value if (q[i] > -0.999) & (q[i] < 1e300) else np.nan
         q[i] = 0.0
 
 
+@inlined
+def _square(x: float, middle: float, slope: float) -> float:
+    z = (x - middle) ** 2 * slope
+    return z if z == z else 0.0
+
+
+@inlined
+def _series(z: float, rest: float) -> float:
+    """Sum the series of log(1 + z), given what multiplies z⁵."""
+    return z * (1 - z * (1 / 2 - z * (1 / 3 - z * (1 / 4 - z * rest))))
+
+
 @kernel
 def log_density_sums(
-    values: Array, centre: Array, inverse_scale: Array, density: Array, heavy_tailed: bool
+    values: Array,
+    centre: Array,
+    inverse_scale: Array,
+    density: Array,
+    order: Array,
+    heavy_tailed: bool,
 ) -> Array:
     """Sum `density` (centre, slope, power, height; columns; classes) over each row's cells.
 
-    Adjacent Student-t terms with one power share a log: Σ log(1 + z) = log Π (1 + z).
+    Student-t terms with one power share a log: Σ log(1 + z) = log Π (1 + z). `order` (classes,
+    columns) puts them side by side. Missing cells in training make the powers differ, the more so
+    the more rows there were. But then z is small, and a few terms of a series replace the log.
     """
     n_rows, width = values.shape
     n_classes = density.shape[2]
     result = np.empty((n_rows, n_classes))
-    x, q, total = np.empty((width, TILE)), np.empty(TILE), np.empty(TILE)
-    adjust = np.empty((n_classes, TILE))
+    x, q, total = np.empty((width, TILE)), np.zeros(TILE), np.empty(TILE)
+    adjust, farthest, odd = np.empty((TILE, n_classes)), np.empty(width), np.empty(TILE, np.uint64)
     for start in range(0, n_rows, TILE):
         size = min(TILE, n_rows - start)
         adjust[:] = 0.0
         for j in range(width):
-            column, odd = x[j], False
+            any_odd, top, n_odd = False, np.int64(0), np.uint64(0)
             for i in range(size):
-                column[i] = (values[start + i, j] - centre[j]) * inverse_scale[j]
+                x[j, i] = (values[start + i, j] - centre[j]) * inverse_scale[j]
             for i in range(size):
-                odd |= not abs(column[i]) < 1e100
-            for i in range(size if odd else 0):
-                if not abs(column[i]) < 1e100:
-                    missing = np.isnan(np.float64(values[start + i, j]))
-                    for k in range(n_classes):
-                        adjust[k, i] -= density[3, j, k] if missing else np.nan
+                far = abs(x[j, i])
+                any_odd |= not far < 1e100
+                # Positive floats order as their bits do, and a maximum of integers vectorises.
+                top = max(top, np.float64(far if far < 1e100 else 0.0).view(np.int64))
+            farthest[j] = np.int64(top).view(np.float64)
+            # Listed without a branch, which cells missing at random would mispredict.
+            for i in range(size if any_odd else 0):
+                odd[n_odd] = i
+                n_odd += np.uint64(not abs(x[j, i]) < 1e100)
+            for n in range(n_odd):
+                row = np.int64(odd[n])
+                missing = np.isnan(np.float64(values[start + row, j]))
+                for k in range(n_classes):
+                    adjust[row, k] -= density[3, j, k] if missing else np.nan
         for k in range(n_classes):
-            q[:], height = 0.0, 0.0
+            height, factors = 0.0, 0
             for i in range(size):
-                total[i] = adjust[k, i]
-            for j in range(width):
-                column, middle, slope, power = (
-                    x[j],
-                    density[0, j, k],
-                    density[1, j, k],
-                    density[2, j, k],
-                )
+                total[i] = adjust[i, k]
+            for place in range(width):
+                j = order[k, place]
+                middle, slope, power = density[0, j, k], density[1, j, k], density[2, j, k]
                 height += density[3, j, k]
                 if not heavy_tailed:
                     for i in range(size):
-                        z = (column[i] - middle) ** 2 * slope
-                        total[i] += power * (z if z == z else 0.0)
+                        total[i] += power * _square(x[j, i], middle, slope)
                     continue
-                for i in range(size):
-                    z = (column[i] - middle) ** 2 * slope
-                    z = z if z == z else 0.0
-                    # q is the product less 1, which keeps its digits when every z is tiny.
-                    q[i] += (z if z > -1 else -1.0) * (1.0 + q[i])
-                if j % 64 == 63 or j == width - 1 or density[2, j + 1, k] != power:
-                    _add_logs(total, power, q, size)
+                reach = (farthest[j] + abs(middle)) ** 2 * abs(slope)
+                shares = factors > 0 or (
+                    place + 3 < width and density[2, order[k, place + 3], k] == power
+                )
+                if not shares and reach < SHORT_SERIES:
+                    for i in range(size):
+                        total[i] += power * _series(_square(x[j, i], middle, slope), 1 / 5)
+                elif not shares and reach < LONG_SERIES:
+                    for i in range(size):
+                        z = _square(x[j, i], middle, slope)
+                        rest = 1 / 6 - z * (1 / 7 - z * (1 / 8 - z * (1 / 9 - z * (1 / 10))))
+                        total[i] += power * _series(z, 1 / 5 - z * rest)
+                else:
+                    for i in range(size):
+                        z = _square(x[j, i], middle, slope)
+                        # q is the product less 1, which keeps its digits when every z is tiny.
+                        q[i] += (z if z > -1 else -1.0) * (1.0 + q[i])
+                    factors += 1
+                    last = place == width - 1 or density[2, order[k, place + 1], k] != power
+                    if last or factors == 64:
+                        _add_logs(total, power, q, size)
+                        factors = 0
             for i in range(size):
                 result[start + i, k] = total[i] + height
     return result

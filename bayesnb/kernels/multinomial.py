@@ -6,9 +6,13 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesnb.kernels import kernel
+from bayesnb.kernels.logs import log_rising
 from bayesnb.support.numerics import Array
 
 Matrix: TypeAlias = tuple[Array, Array, Array]
+
+# Log-gamma differences are worked out about this many at a time, within the nearest cache.
+BATCH = 512
 
 
 @kernel
@@ -54,21 +58,48 @@ def weighted_sums(matrix: Matrix, table: Array) -> Array:
 
 
 @kernel
+def log_risings(a: Array, x: Array, size: int) -> None:
+    """Replace the first `size` of `a` by log Γ(a + x) − log Γ(a)."""
+    for i in range(size):
+        a[i] = log_rising(a[i], x[i])
+
+
+@kernel
+def _add_untabulated(total: Array, words: Array, values: Array, shapes: Array, work: Array) -> None:
+    """Entries and classes are laid in one line, so that it vectorises even with two classes."""
+    n_classes, a, x = len(total), work[0], work[1]
+    step = len(a) // n_classes
+    for first in range(0, len(words), step):
+        size = min(step, len(words) - first)
+        for e in range(size):
+            word, value, at = words[first + e], values[first + e], np.uint64(e * n_classes)
+            for k in range(n_classes):
+                a[at + np.uint64(k)], x[at + np.uint64(k)] = shapes[word, k], value
+        # Whole vectors only: a scalar remainder would take as long as all the rest.
+        log_risings(a, x, min((size * n_classes + 15) // 16 * 16, len(a)))
+        for e in range(size):
+            for k in range(n_classes):
+                total[k] += a[np.uint64(e * n_classes + k)]
+
+
+@kernel
 def rising_sums(matrix: Matrix, table: Array, deeper: Array, shapes: Array) -> tuple[Array, Array]:
     """Sum log Γ(a + x) − log Γ(a) over each row's words. Also return the rows' lengths.
 
     `table` holds it for x = 1 at the word's own row, for x = 2, 3, ... from row `deeper[word]`
-    up to `deeper[word + 1]`, and zeros last. Rarer counts are worked out from `shapes`.
+    up to `deeper[word + 1]`, and zeros last. Other counts are worked out from `shapes`.
     """
     starts, words, values = matrix
     n_rows, n_classes = len(starts) - 1, table.shape[1]
     result, lengths = np.zeros((n_rows, n_classes)), np.zeros(n_rows)
     found = np.empty(np.diff(starts).max() + 4, np.uint32)
+    other_words, other_values = np.empty(len(found), np.uint64), np.empty(len(found))
+    work = np.ones((2, max(BATCH, n_classes)))
     for i in range(n_rows):
         first, size = np.int64(starts[i]), np.int64(starts[i + 1] - starts[i])
         row_words, row_values = words[first : first + size], values[first : first + size]
         found[size : size + 4] = len(table) - 1
-        length, ordered = 0.0, True
+        length, ordered, others = 0.0, True, 0
         for e in range(size):
             word, x = np.int64(row_words[e]), np.float64(row_values[e])
             length += x
@@ -79,15 +110,15 @@ def rising_sums(matrix: Matrix, table: Array, deeper: Array, shapes: Array) -> t
                 found[e] = deeper[word] + np.int64(x) - 2
                 continue
             found[e] = len(table) - 1
-            for k in range(n_classes):
-                shape = shapes[word, k]
-                ordinary = 0 <= x < 1e9 and shape < 1e7
-                result[i, k] += math.lgamma(shape + x) - math.lgamma(shape) if ordinary else np.nan
+            other_words[others], other_values[others] = word, x
+            others += 1
+        if others:
+            _add_untabulated(result[i], other_words[:others], other_values[:others], shapes, work)
         for e in range(1, size):
             ordered &= row_words[e - 1] < row_words[e]
         if not ordered and (np.diff(np.sort(row_words)) == 0).any():
             result[i] = np.nan
-        for e in range(0, size, 4):
+        for e in range(0, size if others < size else 0, 4):
             a, b, c, d = found[e], found[e + 1], found[e + 2], found[e + 3]
             for k in range(n_classes):
                 result[i, k] += (table[a, k] + table[b, k]) + (table[c, k] + table[d, k])
@@ -109,7 +140,7 @@ def left_out_rising(matrix: Matrix, own: Array, counts: Array, shapes: Array) ->
             elif x == 1:
                 product *= shape - 1
             else:
-                result[i] += math.lgamma(shape) - math.lgamma(shape - x)
+                result[i] += log_rising(shape - x, x)
             if not 1e-200 < product < 1e200:
                 result[i], product = result[i] + math.log(product), 1.0
         result[i] += math.log(product)

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import gammaln
 from support import ESTIMATES, FEATURES, close, mixed
 
 import bayesnb as bnb
+from bayesnb.kernels.multinomial import log_risings
 from bayesnb.tables import table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*impossible in every class")
@@ -176,3 +178,35 @@ print(softmax(np.zeros((1, 2))))
         [sys.executable, "-c", program], env=os.environ | env, text=True
     )
     assert output.strip() == "[[0.5 0.5]]"
+
+
+@pytest.mark.parametrize("rows", [60, 3000, 60_000])
+def test_gaussian_fitted_with_gaps_is_exact_at_every_weight_of_tail(both, rows):
+    """The sizes lead to shared logs, the long series and the short one."""
+    rng, y = np.random.default_rng(0), np.arange(rows) % 2
+    X = rng.normal(y[:, None], 1, (rows, 12))
+    X[rng.random(X.shape) < 0.05] = np.nan
+    model, queries = bnb.NaiveBayes(bnb.Gaussian()).fit(X, y), np.resize(X, (1024, 12))
+    queries *= np.repeat([0.1, 1, 1.5, 2, 4, 8, 16, 1000], 128)[:, None]
+    formula, kernel = both(lambda: model.predict_joint_log_proba(queries))
+    np.testing.assert_allclose(kernel, formula, rtol=1e-13)
+
+
+def test_log_gamma_differences():
+    rng = np.random.default_rng(0)
+    a, x = 10 ** rng.uniform(-12, 3, 20_000), 10 ** rng.uniform(-9, 3, 20_000)
+    expected = gammaln(a + x) - gammaln(a)
+    # At a large a, SciPy's difference cancels. Whole steps are then a sum of logs.
+    a[:1000], x[:1000] = 10 ** rng.uniform(3, 20, 1000), 3
+    expected[:1000] = np.log(a[:1000, None] + np.arange(3)).sum(axis=1)
+    log_risings(a, x, len(a))
+    np.testing.assert_allclose(a, expected, rtol=0, atol=2e-11)
+
+
+@pytest.mark.parametrize("n_classes", [2, 7, 600])
+def test_fractional_counts(both, n_classes):
+    rng, y = np.random.default_rng(0), np.arange(600) % n_classes
+    X = sparse.csr_array(rng.random((600, 400)) * (rng.random((600, 400)) < rng.random((600, 1))))
+    model = bnb.NaiveBayes(bnb.Multinomial(), smoothing=0.01).fit(X, y)
+    formula, kernel = both(lambda: model.predict_joint_log_proba(X[:10]))
+    np.testing.assert_allclose(kernel, formula, rtol=0, atol=1e-9)

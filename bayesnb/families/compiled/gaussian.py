@@ -38,6 +38,11 @@ class PackedGaussian:
         return self._packed(*self.predictive[:4])
 
     @cached_property
+    def order(self) -> Array:
+        """Each class's columns, with equal powers side by side."""
+        return np.argsort(self.density[2].T, kind="stable")
+
+    @cached_property
     def left_out(self) -> Array | None:
         """Lay out the density without a row, or decline if other classes could move."""
         count, mean, squares = self.sample
@@ -62,11 +67,11 @@ class PackedGaussian:
         if scale.min() < 1e-290 or (own is not None and self.left_out is None):
             return None
         rows, heavy_tailed = (values, centre, 1 / scale), self.estimate.averages
-        scores = log_density_sums(*rows, self.density, heavy_tailed)
+        scores = log_density_sums(*rows, self.density, self.order, heavy_tailed)
         if own is None:
             return scores
         if heavy_tailed:
-            without = own_class(log_density_sums(*rows, self.left_out, True), own)
+            without = own_class(log_density_sums(*rows, self.left_out, self.order, True), own)
         else:
             without = left_out_sums(*rows, self.left_out, own)
         return replace_own(scores, own, without)

@@ -51,11 +51,13 @@ class RisingTable:
         self.table = np.vstack([np.log(self.shapes), repeats, np.zeros(len(self.totals))])
 
     def scores(self, matrix: sparse.csr_array, left_out: Array | None) -> Array:
-        from bayesnb.kernels.multinomial import left_out_rising, rising_sums
+        from bayesnb.kernels.multinomial import left_out_rising, log_risings, rising_sums
 
         scores, lengths = rising_sums(_arrays(matrix), self.table, self.deeper, self.shapes)
         distinct, which = np.unique(lengths, return_inverse=True)
-        scores -= log_rising(self.totals, distinct[:, None])[which]
+        of_length = np.tile(self.totals, len(distinct))
+        log_risings(of_length, distinct.repeat(len(self.totals)), len(of_length))
+        scores -= of_length.reshape(len(distinct), -1)[which]
         if left_out is None:
             return scores
         own = left_out_rising(_arrays(matrix), left_out, self.counts, self.shapes)
