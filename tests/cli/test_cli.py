@@ -59,7 +59,7 @@ def test_fit_says_what_it_read_on_standard_error():
 
 
 def test_the_estimates_are_the_librarys():
-    assert set(ESTIMATES) == set(tuple(estimates.ESTIMATES))
+    assert set(ESTIMATES) == set(estimates.ESTIMATES)
 
 
 @pytest.mark.parametrize("name", MODELS)
