@@ -18,7 +18,10 @@ from .families.bernoulli import Bernoulli as Bernoulli
 from .families.binned import Binned as Binned
 from .families.categorical import Categorical as Categorical
 from .families.gaussian import Gaussian as Gaussian
+from .families.hurdle import Hurdle as Hurdle
+from .families.log_normal import LogNormal as LogNormal
 from .families.multinomial import Multinomial as Multinomial
+from .families.multivariate_gaussian import MultivariateGaussian as MultivariateGaussian
 from .families.poisson import Poisson as Poisson
 from .families.student_t import StudentT as StudentT
 from .families.text import Text as Text
@@ -27,5 +30,6 @@ from .priors.distributions import Dirichlet as Dirichlet
 from .priors.distributions import Gamma as Gamma
 from .priors.distributions import HierarchicalDirichlet as HierarchicalDirichlet
 from .priors.distributions import NormalInverseGamma as NormalInverseGamma
+from .priors.inverse_wishart import NormalInverseWishart as NormalInverseWishart
 
 __version__: str

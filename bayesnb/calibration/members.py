@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from bayesnb.calibration.sources import Source, TermScores
 from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
-from bayesnb.results.explanation import Lines, as_objects, contrast, prior_lines
-from bayesnb.support.indexing import own_class
+from bayesnb.results.explanation import Lines, contrast, prior_lines
+from bayesnb.support.indexing import as_objects, own_class
 from bayesnb.support.numerics import Array, log_softmax
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
@@ -87,7 +87,7 @@ class Member:
             )
             deviation = np.sqrt(sum(sides) + odds**2 * doubt[row, source])
             figures = weights[row, source] * (odds + z * deviation)
-            lines.append(Lines(row, as_objects(term.names)[name], value, figures))
+            lines.append(Lines(row, as_objects(term.line_names)[name], value, figures))
         return lines
 
 

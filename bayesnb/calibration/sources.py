@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Protocol, TypeGuard
 
 import numpy as np
@@ -154,17 +154,20 @@ class TermScores:
     def shares(self, table: Table) -> Iterator[tuple[Term, Array, Shares, Array]]:
         """Yield each term, its lines' sources, the lines, and their variances (lines, classes)."""
         for term, place in self._slices():
-            shares = term.shares(table, self.estimate)
+            finish = partial(self._relative, soft_clip=term.unbounded)
+            shares, doubtful = (
+                term.shares(table, self.estimate, finish),
+                term.share_variances(table),
+            )
+            variances = np.zeros(shares.score.shape)
+            variances[: len(doubtful)] = doubtful
             if term.has_length:
-                variances, doubtful = np.zeros(shares.score.shape), term.share_cumulants(table)
-                variances[: len(doubtful)] = doubtful[:, 1, 1]
                 shares, variances = self._with_finite_texts(shares, variances)
-            else:
-                shares = shares._replace(score=self._relative(shares.score, term.unbounded))
-                variances = term.variances(term.encoded(table))[shares.row, shares.name]
-                if term.unbounded:
-                    variances = variances * self._soft_clip_slopes(shares.score) ** 2
-            yield term, place.start + shares.name * (not self._is_wide(term)), shares, variances
+            elif term.unbounded:
+                whole = term.log_predictive(term.encoded(table), self.estimate)
+                scores = finish(whole[shares.row, shares.name % len(term.names)])
+                variances *= self._soft_clip_slopes(scores) ** 2
+            yield term, place.start + shares.name % (place.stop - place.start), shares, variances
 
     def _with_finite_texts(self, shares: Shares, variances: Array) -> tuple[Shares, Array]:
         """Give just one line to a text that is impossible in some class."""

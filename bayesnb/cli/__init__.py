@@ -77,7 +77,8 @@ column_options = _together(
         "families",
         multiple=True,
         metavar="COLUMN=FAMILY",
-        help=f"Treat a column as one of: {', '.join(FAMILIES)}. Repeatable.",
+        help=f"Treat a column as one of: {', '.join(FAMILIES)}. Repeatable. "
+        "With --family auto, the data choose for the other columns.",
     ),
     click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable."),
 )

@@ -33,6 +33,9 @@ FAMILIES = {
     "binned": "Binned",
     "categorical": "Categorical",
     "gaussian": "Gaussian",
+    "hurdle": "Hurdle",
+    "lognormal": "LogNormal",
+    "multivariategaussian": "MultivariateGaussian",
     "poisson": "Poisson",
     "text": "Text",
 }

@@ -35,8 +35,9 @@ def run_fit(
     plan = plan_training(data, target, families, drop, options)
     model = new_model(model_name, plan.features(model_name), estimate)
     batches = plan.frames.labelled("Learning")
-    # Cuts, graphs and calibration are chosen from the first batch, which must then be every row.
-    if model_name == "naive" and not any(isinstance(c, Binned) for c in plan.choices.values()):
+    # Whatever is chosen from the first batch, such as cuts or a graph, needs every row in it.
+    binned = any(isinstance(choice, Binned) for choice in plan.choices.values())
+    if model_name == "naive" and not binned and not plan.automatic:
         for X, y, _ in batches:
             model.partial_fit(X, y)
     else:

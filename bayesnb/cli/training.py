@@ -1,7 +1,9 @@
 """Plan a new model's columns from a file and the options, for `fit` and `compare`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from bayesnb.cli.reading.files import ReadingOptions, open_data
 from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.names import Names
 from bayesnb.cli.reading.survey import Survey
+from bayesnb.families.base import Family
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.inference import Dropped
 from bayesnb.support.checks import shown, unknown
@@ -28,6 +31,7 @@ class Plan:
     choices: dict[str, Any]
     named: tuple[str, ...]
     id_position: int | None
+    automatic: bool = False
 
     @property
     def dropped(self) -> dict[str, str]:
@@ -35,12 +39,16 @@ class Plan:
 
     def features(self, model_name: str) -> dict[str, Any]:
         """Spell out the families, but leave other models to treat numbers in their own way."""
-        return {
+        spelled = {
             name: "drop" if isinstance(choice, Dropped) else choice
             for name, choice in self.choices.items()
             if choice is not None
             and (model_name == "naive" or name in self.named or not isinstance(choice, Gaussian))
         }
+        if not self.automatic or model_name not in ("naive", "calibrated"):
+            return spelled
+        free = (name for name, choice in self.choices.items() if isinstance(choice, Family))
+        return spelled | {name: "auto" for name in free if name not in self.named}
 
 
 def plan_training(
@@ -51,7 +59,8 @@ def plan_training(
     options: ReadingOptions,
     id_column: str | None = None,
 ) -> Plan:
-    asked = [_read_family(text) for text in families]
+    automatic = [text for text in families if text.strip().lower() == "auto"]
+    asked = [_read_family(text) for text in families if text not in automatic]
     asked += [(name, Dropped("--drop says so")) for name in drop]
     asked += [(id_column, Dropped("--id says so"))] if id_column else []
     file = open_data(data, options, [target, *(name for name, _ in asked)])
@@ -82,18 +91,24 @@ def plan_training(
     for name, j, family in usable:
         frames.add(name, j, family, any_label=j in given)
     named = tuple(names.all[j] for j, choice in given.items() if not isinstance(choice, Dropped))
-    return Plan(frames, names.all[target_position], choices, named, id_position)
+    return Plan(frames, names.all[target_position], choices, named, id_position, bool(automatic))
 
 
 def _read_family(text: str) -> tuple[str, Any]:
     column, equals, family = text.rpartition("=")
     if not equals:
         raise ValueError(
-            f"--family takes COLUMN=FAMILY, such as zip=categorical; got {shown(text)}."
+            f"--family takes COLUMN=FAMILY, such as zip=categorical, or auto; got {shown(text)}."
         )
-    if (key := family.strip().lower()) not in FAMILIES:
+    if (key := re.sub(r"[-_\s]", "", family.lower())) not in FAMILIES:
         raise unknown("family", family, list(FAMILIES))
-    return column, getattr(bayesnb, FAMILIES[key])()
+    return column, _default_family(key)
+
+
+@cache
+def _default_family(key: str) -> Family:
+    """One object a family, so that the columns of a joint one form one group."""
+    return getattr(bayesnb, FAMILIES[key])()
 
 
 def _by_position(asked: list[tuple[str, Any]], names: Names, target: int) -> dict[int, Any]:

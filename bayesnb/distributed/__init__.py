@@ -117,7 +117,9 @@ def _sample(X: Any, y: Any, weights: Any, share: float) -> tuple[Any, Array, Arr
         picks.add(present.argmax())
         if table.holds_numbers(column):
             x = table.numbers([column])[:, 0]
-            picks.update(test.argmax() for test in (x == 0, x == 1, (x != 0) & (x != 1) & present))
+            picks.update(
+                test.argmax() for test in (x == 0, x == 1, (x != 0) & (x != 1) & present, x < 0)
+            )
     rows = np.flatnonzero(weights)[sorted(picks)]
     return getattr(X, "iloc", X)[rows], np.asarray(y)[rows], weights[rows]
 

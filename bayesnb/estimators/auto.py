@@ -10,13 +10,14 @@ from bayesnb.calibration.stacking import fit_stack
 from bayesnb.estimators.calibrated_base import CalibratedClassifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.estimators.nested import HasFeatures
 from bayesnb.results.explanation import Lines
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
 
-class AutoBayes(CalibratedClassifier):
+class AutoBayes(CalibratedClassifier, HasFeatures):
     """The best probabilities that this library can give, with nothing to tune.
 
     Up to four members are calibrated, then stacked on their leave-one-out predictions: naive Bayes

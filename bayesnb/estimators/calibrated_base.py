@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesnb.calibration.conformal import log_odds, thresholds
-from bayesnb.calibration.copies import independent_rows
 from bayesnb.calibration.fitted import Calibration, Fitted
 from bayesnb.estimators.base import FittedAtOnce
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.explaining import Explains
+from bayesnb.models.copies import independent_rows
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
@@ -54,12 +54,12 @@ class CalibratedClassifier(Explains, FittedAtOnce):
         table, listed = labelled_rows(copy(first_table(X, model.features)), y, sample_weight)
         table.keeps_tokens = True
         _check_classes(listed, type(self).__name__)
-        model.fit(table, listed.labels[listed.codes], listed.weights)
-        rows, target = independent_rows(model._state, table, listed)
+        model._fit(table, listed.labels[listed.codes], listed.weights)
+        rows, target = independent_rows(model._state.terms, table, listed)
         _check_classes(target, type(self).__name__)
         if not np.array_equal(rows, np.arange(table.n_rows)) or listed.weights is not None:
             table = table.rows(rows)
-            model.fit(table, target.labels[target.codes], target.weights)
+            model._fit(table, target.labels[target.codes], target.weights)
         listed, target = listed.among(model.classes_), target.among(model.classes_)
         member, left_out, scored, prior, notes = self._calibrate(model, table, target)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
 from bayesnb.estimators.generative import GenerativeClassifier
-from bayesnb.models.input_warnings import warn_of_single_bins
+from bayesnb.models.input_warnings import warn_of_single_bins, warn_of_spikes
 from bayesnb.models.planning import first_table
 from bayesnb.models.settings import changed_since_fit, check_same_strengths
 from bayesnb.models.state import State
@@ -131,20 +131,39 @@ class ClosedFormClassifier(GenerativeClassifier):
             A weight of w equals w copies of the row.
         """
         table = first_table(X, self.features)
+        self._fit(table, y, sample_weight)
+        warn_of_spikes(self._state)
+        return self
+
+    def _fit(self, table: Table, y: Any, sample_weight: Any) -> Self:
         return self._learn(self._blank(table), table, y, None, sample_weight, whole=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn these rows too. New classes, levels and words may come at any time.
 
         `classes` declares classes, which then keep their prior probability while they have no rows.
+        With `classes` and no rows, the model predicts and simulates from its priors alone.
         """
         with self._lock():
+            if classes is not None and y is not None and not np.size(y):
+                return self._declare(X, classes)
             if self.__sklearn_is_fitted__():
                 self._warn_of_changed_parameters()
                 warn_of_single_bins(self._state)
                 return self._learn(self._state, self._table(X), y, classes, sample_weight)
             table = first_table(X, self.features)
             return self._learn(self._blank(table), table, y, classes, sample_weight)
+
+    def _declare(self, X: Any, classes: Any) -> Self:
+        table = first_table(X, self.features, may_be_empty=True)
+        if table.n_rows:
+            raise ValueError(f"y is empty, but X has {table.n_rows:,} rows.")
+        if self.__sklearn_is_fitted__():
+            state = self._state
+        else:
+            nobody = Target(np.zeros(0), np.zeros(0, np.int32))
+            state = self._start_terms(self._blank(table), table, nobody)
+        return self._adopt(replace(state, classes=state.classes.declaring(classes)))
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Unlearn rows, as if the model had been fitted without them.
@@ -161,8 +180,8 @@ class ClosedFormClassifier(GenerativeClassifier):
         """Return a new model, equal to one fit on the rows of both."""
         if type(other) is not type(self):
             raise TypeError(f"Cannot merge a {type(self).__name__} with {shown(other)}.")
-        theirs = other.get_params()
-        for name, value in self.get_params().items():
+        theirs = other.get_params(deep=False)
+        for name, value in self.get_params(deep=False).items():
             # What these two settle is compared by the states, where equal things look equal.
             if name not in ("features", "class_prior") and not np.array_equal(value, theirs[name]):
                 raise ValueError(

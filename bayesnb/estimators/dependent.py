@@ -60,6 +60,10 @@ class DependenceModel(ClosedFormClassifier):
     def _start_terms(self, state: State, table: Table, target: Target) -> State:
         shrinkage, known = check_positive("shrinkage", self.shrinkage), len(state.terms)
         first = not len(state.classes)
+        if not table.n_rows:
+            raise ValueError(
+                f"{type(self).__name__} learns its graph from the first rows, but X has none."
+            )
         state = super()._start_terms(state, table, target)
         empty = [term for term in state.terms[known:] if isinstance(term, CategoricalTerm)]
         rest = replace(state, terms=tuple(term for term in state.terms if term not in empty))

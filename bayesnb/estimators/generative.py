@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from bayesnb.estimators.blockwise import stack_blocks
 from bayesnb.estimators.explaining import Explains
+from bayesnb.estimators.nested import HasFeatures
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.models.classes import Classes
@@ -17,7 +18,7 @@ from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
 
-class GenerativeClassifier(Explains):
+class GenerativeClassifier(Explains, HasFeatures):
     """A class prior, and a term for the columns of each family."""
 
     features: Any

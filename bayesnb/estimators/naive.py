@@ -16,9 +16,10 @@ class NaiveBayes(ClosedFormClassifier):
 
     Parameters
     ----------
-    features : family, or dict of column to family or "drop", optional
+    features : "auto", family, or dict of column to family, "auto" or "drop", optional
         One family for all columns, or a family for some. A tuple of columns may be a key, as
-        `Multinomial` needs. The rest are inferred: see `families_` or `summary`.
+        `Multinomial` needs. The rest are inferred from their types, and numbers are `Gaussian`.
+        With "auto" the data choose the families and the smoothing; `summary` says why.
     estimate : {"bayes", "map", "map-constrained", "mle"}
         "bayes" averages over the posterior. "map" is its mode in log odds and log variance,
         which is Laplace smoothing under Dirichlet(1). "map-constrained" is its mode in

@@ -5,14 +5,18 @@ more columns. It is immutable, so whatever follows from it is cached and never g
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import MISSING, dataclass, field, fields, replace
 from enum import Enum
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from bayesnb.priors.by_class import PriorsByClass, each_prior
 from bayesnb.priors.distributions import Prior, class_axis, for_classes
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.base import Statistics
@@ -39,7 +43,7 @@ class Cells(Enum):
 class Shares(NamedTuple):
     """The lines of an explanation. Each is one part of one row's log likelihood.
 
-    `name` is a position in the term's `names`, and `score` has shape (lines, classes).
+    `name` is a position in the term's `line_names`, and `score` has shape (lines, classes).
     """
 
     row: Array
@@ -61,14 +65,20 @@ class Family(ABC):
     _one_term_a_column: ClassVar[bool] = False
     # The columns have one distribution between them, and cannot be split.
     _joint: ClassVar[bool] = False
+    # A column is one number, so the family can stand inside a Hurdle.
+    _of_one_number: ClassVar[bool] = False
     _priors: ClassVar[tuple[type[Prior], ...]]
 
     def __post_init__(self) -> None:
-        if self.prior is not None and not isinstance(self.prior, self._priors):
-            allowed = " or ".join(kind.__name__ for kind in self._priors)
-            raise TypeError(
-                f"The prior of {type(self).__name__} must be a {allowed}; got {shown(self.prior)}."
-            )
+        for prior in each_prior(self.prior):
+            if not isinstance(prior, self._priors):
+                allowed = " or ".join(kind.__name__ for kind in self._priors)
+                raise TypeError(
+                    f"The prior of {type(self).__name__} must be a {allowed}, or a dict of them by "
+                    f"class; got {shown(prior)}."
+                )
+        if isinstance(self.prior, Mapping):
+            object.__setattr__(self, "prior", PriorsByClass(self.prior) or None)
 
     @abstractmethod
     def _start(
@@ -123,6 +133,11 @@ class Term(ABC):
         return self.columns
 
     @property
+    def line_names(self) -> Columns:
+        """Label the parts that an explanation or a summary lists."""
+        return self.names
+
+    @property
     def conjugate(self) -> bool:
         return True
 
@@ -152,7 +167,9 @@ class Term(ABC):
 
     def by_column(self) -> Iterator[tuple[Column, Any]]:
         """Pair each column with its settled family."""
-        return ((column, self.family) for column in self.columns)
+        return zip(
+            self.columns, repeat(copy(self.family) if is_joint(self.family) else self.family)
+        )
 
     @abstractmethod
     def parts(self) -> Sequence["FamilyTerm"]:
@@ -227,7 +244,7 @@ class Term(ABC):
         """Return the cumulants of log p(cell | class, θ), shape (rows, names, 2, 3, classes).
 
         The first three are given with the row apart from the class, and then added to it. A
-        missing cell has zeros, and NaN marks a row that must be drawn.
+        missing cell has zeros.
         """
 
     # What follows from it.
@@ -278,12 +295,21 @@ class Term(ABC):
         """Count the parameters that `draw` holds for each class and draw."""
         return len(self.columns)
 
-    def shares(self, table: Table, estimate: Estimate) -> Shares:
-        """Split the rows' log likelihoods into lines: here, all of a column's before the next."""
-        scores = self.log_predictive(self.encoded(table), estimate)
-        name, row = np.indices(scores.shape[1::-1]).reshape(2, -1)
-        values = np.concatenate([table.objects(column) for column in self.columns])
-        return Shares(row, name, values, scores[row, name])
+    def shares(
+        self, table: Table, estimate: Estimate, finish: Callable[[Array], Array] = np.asarray
+    ) -> Shares:
+        """Split the rows' log likelihoods into lines. `finish` changes a score before any split."""
+        scores = self.log_predictive(self.encoded(table), estimate).swapaxes(0, 1)
+        return self._lines(table, finish(scores.reshape(-1, self.n_classes)))
+
+    def _lines(self, table: Table, scores: Array) -> Shares:
+        """Label the scores of one line a cell, in which all of a column's come before the next."""
+        name, row = np.indices((len(self.columns), table.n_rows)).reshape(2, -1)
+        return Shares(row, name, np.concatenate([table.objects(c) for c in self.columns]), scores)
+
+    def share_variances(self, table: Table) -> Array:
+        """Give the variance of each line, with the row joined: (lines, classes)."""
+        return self.variances(self.encoded(table)).swapaxes(0, 1).reshape(-1, self.n_classes)
 
     def share_cumulants(self, table: Table) -> Array:
         """Give the cumulants of the lines, (lines, 2, 3, classes). Any left over are certain."""
@@ -303,6 +329,11 @@ class FamilyTerm(Term):
     statistics: Any
     # The classes' labels, which only a term with a labelled prior is told.
     classes: tuple[Any, ...] = field(default=(), kw_only=True)
+
+    @property
+    def has_unseen(self) -> bool:
+        """Whether a filled cell can be one that the family has no probability for."""
+        return self.cells in (Cells.LABELS, Cells.TEXTS)
 
     @abstractmethod
     def count(self, table: Table, target: Target) -> Statistics:
@@ -345,11 +376,24 @@ class FamilyTerm(Term):
         return ()
 
     @cached_property
-    def given_prior(self) -> Any:
-        """The family's prior, if it has one, laid out for this term's classes."""
+    def given_priors(self) -> list[tuple[Any, Any]]:
+        """Pair each prior that the user gave with the classes that it is for, as an index."""
         given = self.family.prior
+        if isinstance(given, Mapping):
+            return [
+                (given[label], slice(k, k + 1))
+                for k, label in enumerate(self.classes)
+                if label in given
+            ]
         subject = f"The prior of column {shown(self.columns[0])}"
-        return given and for_classes(given, self.classes, subject)
+        return [(for_classes(given, self.classes, subject), slice(None))] if given else []
+
+    def given(self, parameter: str, default: Any = np.nan) -> Array:
+        """Lay out a parameter of the prior by class, with `default` where the user gave none."""
+        values = np.array(np.zeros(self.n_classes) + default)
+        for prior, classes in self.given_priors:
+            values[..., classes] = getattr(prior, parameter)
+        return values
 
     def labelled(self, labels: Array) -> Self:
         if getattr(self.family.prior, "classes", None) is None:
@@ -367,9 +411,29 @@ class FamilyTerm(Term):
             )
 
     def check(self, estimate: Estimate) -> None:
-        size = self.given_prior and class_axis(self.given_prior)
-        if size not in (None, self.n_classes):
-            raise ValueError(
-                f"The prior of column {shown(self.columns[0])} is for {size} classes, but there "
-                f"are {self.n_classes}."
-            )
+        for prior, _ in self.given_priors:
+            if (size := class_axis(prior)) not in (None, self.n_classes):
+                raise ValueError(
+                    f"The prior of column {shown(self.columns[0])} is for {size} classes, but "
+                    f"there are {self.n_classes}."
+                )
+
+
+def group_name(columns: Columns) -> Column:
+    return tuple(columns) if len(columns) <= 4 else f"{columns[0]} ... {columns[-1]}"
+
+
+def by_family(families: Mapping[Column, Any]) -> list[tuple[Any, Columns]]:
+    """Gather the columns of equal families. Not by hash: a user's tokenizer need not have one."""
+    groups: list[tuple[Any, list[Column]]] = []
+    shared = Counter(map(id, families.values()))
+    for column, family in families.items():
+        for other, columns in groups:
+            # Two objects that each stand for several columns, as in `families_`, are two groups.
+            apart = is_joint(family) and min(shared[id(family)], shared[id(other)]) > 1
+            if other is family or (other == family and not apart):
+                columns.append(column)
+                break
+        else:
+            groups.append((family, [column]))
+    return [(family, tuple(columns)) for family, columns in groups]

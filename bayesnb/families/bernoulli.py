@@ -1,8 +1,9 @@
 """The Bernoulli family: a Categorical with the levels 0 and 1, which can stay sparse."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +30,7 @@ class Bernoulli(Family):
 
     Parameters
     ----------
-    prior : Beta, optional
+    prior : Beta, or a dict of them by class, optional
         The default is Beta(s, s), where s is the model's `smoothing`.
 
     Examples
@@ -39,7 +40,7 @@ class Bernoulli(Family):
     Beta(alpha=[3, 1], beta=[1, 2])
     """
 
-    prior: Beta | None = None
+    prior: Beta | Mapping[Any, Beta] | None = None
     _priors = (Beta,)
 
     def _start(
@@ -54,8 +55,7 @@ class BernoulliTerm(CategoricalTerm):
     def mostly_unseen(self, table: Table) -> Columns:
         return ()
 
-    def _given_concentration(self) -> Array:
-        prior = self.given_prior
+    def _concentration_of(self, prior: Any) -> Array:
         return np.stack(np.broadcast_arrays(prior.beta, prior.alpha)).reshape(2, -1)
 
     def codes(self, table: Table) -> Array:

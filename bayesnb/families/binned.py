@@ -1,23 +1,29 @@
 """The Binned family: a number, read as the interval it falls in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
 from bayesnb.families.base import Cells, Family, Smoothing
 from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet, for_levels
+from bayesnb.priors.by_class import each_prior, for_all_levels
+from bayesnb.priors.dirichlet_tables import DirichletTables
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
 from bayesnb.statistics.counts import Counts
 from bayesnb.statistics.moments import TOLERANCES, precision_of
-from bayesnb.support.checks import check_whole, shown
+from bayesnb.support.checks import check_choice, check_whole, shown
 from bayesnb.support.numerics import Array
 from bayesnb.tables.levels import Bins
-from bayesnb.tables.table import Column, Columns, Table
+from bayesnb.tables.spelling import holds_dates
+from bayesnb.tables.table import Column, Columns, Table, as_floats
 from bayesnb.tables.target import Target
 
 MOST_DEFAULT_BINS = 16
+# As a share of an even bin: the least that a default bin aims for, and that a prior gives one.
+THINNEST_BIN, THINNEST_PRIOR = 0.25, 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,13 +32,16 @@ class Binned(Family):
 
     Parameters
     ----------
-    cuts : increasing sequence of float, optional
+    cuts : increasing sequence of numbers or dates, optional
         By default the first batch with a value fixes them, at its quantiles.
     bins : int, optional
         How many quantile bins to aim for. The default is the cube root of the number of values,
-        from 2 to 16.
-    prior : Dirichlet or HierarchicalDirichlet, optional
-        The default is Dirichlet(the model's `smoothing`).
+        from 2 to 16; fewer where most rows share a value.
+    prior : Dirichlet or HierarchicalDirichlet, or a dict of them by class, optional
+        The default gives the bins the model's `smoothing` on average, shared out as the rows of
+        all classes are. A thin bin then favours no class.
+    missing : {"ignore", "level"}
+        Whether a missing cell is marginalised out, or is a bin of its own.
 
     Examples
     --------
@@ -43,26 +52,33 @@ class Binned(Family):
 
     cuts: Sequence[float] | None = None
     bins: int | None = None
-    prior: Dirichlet | HierarchicalDirichlet | None = None
+    prior: Dirichlet | HierarchicalDirichlet | Mapping[Any, Dirichlet] | None = None
+    missing: str = "ignore"
     _priors = (Dirichlet, HierarchicalDirichlet)
+    _of_one_number = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_choice("missing", self.missing, ("ignore", "level"))
         if self.bins is not None:
             check_whole("bins", self.bins)
         if self.cuts is not None:
             cuts = np.asarray(self.cuts)
+            if cuts.ndim == 1 and holds_dates(cuts):
+                cuts = as_floats(cuts, "cuts")
             numbers = cuts.ndim == 1 and cuts.dtype.kind in "iuf" and np.isfinite(cuts).all()
             if not numbers or (cuts[1:] <= cuts[:-1]).any():
                 raise ValueError(f"cuts must be finite and increasing; got {shown(self.cuts)}.")
             if self.bins is not None:
                 raise ValueError("Give Binned cuts or bins, not both.")
             object.__setattr__(self, "cuts", tuple(cuts.astype(float).tolist()))
-        shape = np.shape(self.prior.concentration) if self.prior else ()
-        if shape and (self.cuts is None or shape[-1] != len(self.cuts) + 1):
-            raise ValueError(
-                f"{self.prior!r} has a concentration a bin, so it needs cuts to match."
-            )
+        for prior in each_prior(self.prior):
+            shape = np.shape(prior.concentration)
+            if shape and (self.cuts is None or shape[-1] != len(self._bins(self.cuts))):
+                raise ValueError(f"{prior!r} has a concentration a bin, so it needs cuts to match.")
+
+    def _bins(self, cuts: Sequence[float], dates: bool = False) -> Bins:
+        return Bins.at(cuts, dates, self.missing == "level")
 
     def _can_start(self, table: Table, columns: Columns) -> Columns:
         if self.cuts is not None:
@@ -72,17 +88,16 @@ class Binned(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "BinnedTerm":
-        if isinstance(self.prior, Dirichlet) and self.cuts is not None:
-            subject = f"To match the bins of column {shown(columns[0])}, the prior's levels"
-            for_levels(self.prior, Bins.at(self.cuts).values, subject)
+        def bins_of(column: Column) -> Bins:
+            cuts = self.cuts
+            if cuts is None:
+                cuts = quantile_cuts(table.numbers([column])[:, 0], target.weights, self.bins)
+            bins = self._bins(cuts, holds_dates(table.cells(column)))
+            subject = f"To match the bins of column {shown(column)}, the prior's levels"
+            for_all_levels(self.prior, bins.values, subject)
+            return bins
 
-        def cuts_of(column: Column) -> Sequence[float]:
-            if self.cuts is not None:
-                return self.cuts
-            return quantile_cuts(table.numbers([column])[:, 0], target.weights, self.bins)
-
-        bins = tuple(Bins.at(cuts_of(column)) for column in columns)
-        return BinnedTerm(self, columns, Counts.empty(bins), smoothing)
+        return BinnedTerm(self, columns, Counts.empty(tuple(map(bins_of, columns))), smoothing)
 
 
 def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[float]:
@@ -96,7 +111,7 @@ def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[flo
     # The range of a column's rounding is about four of its deviations.
     if values[-1] - values[0] <= 4 * TOLERANCES[precision_of(values)] * abs(values[-1]):
         return []
-    bins = bins or int(np.clip(round(np.cbrt(mass.sum())), 2, MOST_DEFAULT_BINS))
+    bins = bins or _default_bins(mass)
     after = np.arange(len(values) - 1)
     if len(values) > bins:
         # A value with more than a bin's share, such as a common 0, counts as just one bin.
@@ -110,13 +125,35 @@ def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[flo
     return np.where(middle < high, middle, low).tolist()
 
 
+def _default_bins(mass: Array) -> int:
+    """Give each very common value a bin, and the other rows only as many as they can fill."""
+    bins = int(np.clip(round(np.cbrt(mass.sum())), 2, MOST_DEFAULT_BINS))
+    even = mass.sum() / bins
+    rest = mass[mass <= even].sum()
+    for_rest = np.clip(min(round(np.cbrt(rest)), rest // (THINNEST_BIN * even)), rest > 0, None)
+    return int(np.clip(np.sum(mass > even) + for_rest, 2, bins))
+
+
 @dataclass(frozen=True, eq=False)
 class BinnedTerm(CategoricalTerm):
+    """With `even_prior`, as in early model files, every bin gets the same `smoothing`."""
+
+    even_prior: bool = False
     cells = Cells.NUMBERS
 
-    @property
-    def keeps_missing(self) -> bool:
-        return False
+    def _relative_concentration(self) -> Array:
+        if self.even_prior:
+            return super()._relative_concentration()
+        rows = self.counts.sum(axis=1)
+        even = np.add.reduceat(rows, self.statistics.starts) / self.sizes
+        return ((rows + 1) / (even.repeat(self.sizes) + 1)).clip(min=THINNEST_PRIOR)
+
+    @cached_property
+    def dirichlet(self) -> DirichletTables:
+        return replace(super().dirichlet, clips_mode=not (self.even_prior or self.family.prior))
+
+    def plus(self, other: Self) -> Self:
+        return replace(super().plus(other), even_prior=self.even_prior or other.even_prior)
 
     def by_column(self) -> Iterator[tuple[Column, Any]]:
         for column, bins in zip(self.columns, cast(Sequence[Bins], self.levels), strict=True):

@@ -1,6 +1,6 @@
 """The Categorical family."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ from scipy import sparse
 from bayesnb.families.base import Cells, Family, Smoothing
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasKernel, Parameters
-from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet, for_levels
+from bayesnb.priors.by_class import each_prior, for_all_levels
+from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.counts import Counts
 from bayesnb.statistics.integer_levels import Window
@@ -29,7 +30,7 @@ class Categorical(Family):
 
     Parameters
     ----------
-    prior : Dirichlet or HierarchicalDirichlet, optional
+    prior : Dirichlet or HierarchicalDirichlet, or a dict of them by class, optional
         The default is Dirichlet(the model's `smoothing`).
     categories : sequence, optional
         All the possible levels, seen or not. Training on any other value is an error.
@@ -44,7 +45,7 @@ class Categorical(Family):
     Dirichlet(concentration=[2, 1, 1], levels=('low', 'mid', 'high'))
     """
 
-    prior: Dirichlet | HierarchicalDirichlet | None = None
+    prior: Dirichlet | HierarchicalDirichlet | Mapping[Any, Dirichlet] | None = None
     categories: Sequence[Any] | None = None
     missing: str = "ignore"
     _priors = (Dirichlet, HierarchicalDirichlet)
@@ -60,18 +61,19 @@ class Categorical(Family):
                 raise ValueError(f"categories must list distinct labels; got {shown(given)}.")
             object.__setattr__(self, "categories", categories)
         levels = self._levels()
-        shape = np.shape(self.prior.concentration) if self.prior else ()
-        if self.categories and isinstance(self.prior, Dirichlet):
-            subject = "To match categories, the prior's levels"
-            object.__setattr__(self, "prior", for_levels(self.prior, levels.values, subject))
-        if shape and shape[-1] != len(levels):
-            raise ValueError(
-                f"{self.prior!r} has a concentration a level, so categories must list those "
-                f"levels; got {shown(self.categories)}."
-            )
+        if len(levels) and (self.categories or isinstance(self.prior, Mapping)):
+            subject = "To match categories and each other, the priors' levels"
+            object.__setattr__(self, "prior", for_all_levels(self.prior, levels.values, subject))
+        for prior in each_prior(self.prior):
+            if np.shape(prior.concentration)[-1:] not in ((), (len(levels),)):
+                raise ValueError(
+                    f"{prior!r} has a concentration a level, so categories must list those "
+                    f"levels; got {shown(self.categories)}."
+                )
 
     def _levels(self) -> Levels:
-        declared = self.categories or getattr(self.prior, "levels", None)
+        named = (getattr(prior, "levels", None) for prior in each_prior(self.prior))
+        declared = self.categories or next(filter(None, named), None)
         if not declared:
             return Levels()
         extra = (None,) if self.missing == "level" and None not in declared else ()

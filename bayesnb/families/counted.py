@@ -47,30 +47,38 @@ class CountedTerm(HasParameters, HasProgram):
     def sizes(self) -> Array:
         return np.array(list(map(len, self.labels())), dtype=np.intp)
 
-    def _given_concentration(self) -> Array | float:
-        """Return the prior's concentration: a number, or (levels, 1 or classes)."""
-        prior = self.given_prior
+    def _concentration_of(self, prior: Any) -> Array:
+        """Lay out a user's prior as (levels or 1, classes or 1), with NaN for the default."""
         # Early model files may hold levels that label no bin, and those go by position.
         if (levels := getattr(prior, "levels", None)) and set(levels) == set(self.labels()[0]):
             prior = for_levels(prior, self.labels()[0], "The prior's levels")
-        concentration = prior.concentration
-        return np.atleast_2d(concentration).T if np.ndim(concentration) else concentration
+        return np.atleast_2d(prior.concentration).T
+
+    def _relative_concentration(self) -> Array:
+        """Give what `smoothing` multiplies in each cell."""
+        return np.ones(len(self.counts))
+
+    def _default_concentration(self) -> Array:
+        relative = self._relative_concentration()
+        if not isinstance(self.smoothing, str):
+            return relative * self.smoothing
+        parts = (np.split(values, np.cumsum(self.sizes)[:-1]) for values in (self.counts, relative))
+        return relative * np.repeat(list(map(best_concentration, *parts)), self.sizes)
 
     @cached_property
     def dirichlet(self) -> DirichletTables:
-        given = self.smoothing if self.family.prior is None else self._given_concentration()
-        if isinstance(given, str):
-            parts = np.split(self.counts, np.cumsum(self.sizes)[:-1])
-            prior = np.repeat([best_concentration(part) for part in parts], self.sizes)[:, None]
-        elif isinstance(given, np.ndarray):
-            prior = np.tile(given, (len(self.sizes), 1))
-        else:
-            prior = np.full((len(self.counts), 1), given)
+        given = [(self._concentration_of(prior), classes) for prior, classes in self.given_priors]
+        by_class = any(classes != slice(None) or part.shape[1] > 1 for part, classes in given)
+        prior = np.full((len(self.counts), self.n_classes if by_class else 1), np.nan)
+        for part, classes in given:
+            prior[:, classes] = part if len(part) == 1 else np.tile(part, (len(self.sizes), 1))
+        if np.isnan(prior).any():
+            prior = np.where(np.isnan(prior), self._default_concentration()[:, None], prior)
         return DirichletTables(self.counts, prior, self.sizes)
 
     def check(self, estimate: Estimate) -> None:
         super().check(estimate)
-        if estimate.constrained:
+        if estimate.constrained and not self.dirichlet.clips_mode:
             tables = self.dirichlet
             unbounded = (tables.posterior < 1) & (self.sizes > 1)[tables.owner, None]
             if unbounded.any():
@@ -83,8 +91,10 @@ class CountedTerm(HasParameters, HasProgram):
                 )
 
     def prior_of(self, name: Column) -> Prior | None:
-        prior = self.dirichlet.prior[self.dirichlet.cells_of(self.names.index(name))]
-        return self.family.prior or (Dirichlet(prior[0, 0]) if len(prior) else None)
+        prior = self.dirichlet.prior[self.dirichlet.cells_of(self.names.index(name)), 0]
+        if self.family.prior or not len(prior):
+            return self.family.prior
+        return Dirichlet(prior if np.ptp(prior) else prior[0])
 
     def posterior_of(self, name: Column) -> Prior:
         j = self.names.index(name)

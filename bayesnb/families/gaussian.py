@@ -1,11 +1,13 @@
 """The Gaussian family. Its arithmetic is done in standard units, so scale cannot matter."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
+from scipy import stats
 
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.compiled.gaussian import PackedGaussian
@@ -42,7 +44,7 @@ class Gaussian(Family):
 
     Parameters
     ----------
-    prior : NormalInverseGamma, optional
+    prior : NormalInverseGamma, or a dict of them by class, optional
         The default is weak and follows the column's own mean and variance over all classes:
         mu = mean, kappa = 0.1, alpha = 1, beta = variance / 4. Where the classes are far
         narrower than the column, beta stops at 10 times the larger of the class's own variance
@@ -56,8 +58,9 @@ class Gaussian(Family):
     array([[0.703, 0.297]])
     """
 
-    prior: NormalInverseGamma | None = None
+    prior: NormalInverseGamma | Mapping[Any, NormalInverseGamma] | None = None
     _priors = (NormalInverseGamma,)
+    _of_one_number = True
 
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
@@ -80,7 +83,11 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
     unbounded = True
 
     def count(self, table: Table, target: Target) -> Moments:
-        return Moments.of(table, target, self.columns)
+        return Moments.of(self.on_its_scale(table), target, self.columns)
+
+    def on_its_scale(self, table: Table) -> Table:
+        """Give the values that are Normal."""
+        return table
 
     def plus(self, other: Self) -> Self:
         narrows = self.narrows_prior and other.narrows_prior
@@ -89,7 +96,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
     @cached_property
     def active(self) -> Array:
         """Mark the columns that carry evidence: the default prior needs a spread to scale by."""
-        return ~self.statistics.constant | (self.family.prior is not None)
+        return ~self.statistics.constant | bool(self.given_priors)
 
     @cached_property
     def units(self) -> tuple[Array, Array]:
@@ -99,10 +106,11 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
         if self.narrows_prior:
             # An outlier drags the mean to where the other classes' values would round together.
             centre = self.statistics.middle_mean
-        if (prior := self.given_prior) is not None:
-            centre = np.where(total > 0, centre, np.mean(prior.mu))
+        if self.given_priors:
+            mu, beta = np.nanmean(self.given("mu")), np.nanmax(self.given("beta"))
+            centre = np.where(total > 0, centre, mu)
             # A prior far wider than the data, or far from them, must not overflow either.
-            reach = np.sqrt(np.max(prior.beta)) + np.abs(centre - np.mean(prior.mu))
+            reach = np.sqrt(beta) + np.abs(centre - mu)
             # Rounding must stay below the least spread that the MLE counts.
             rounding = 1e8 * (deviation - scale)
             scale = np.where(scale > 0, np.maximum(scale, 1e-50 * reach), reach + rounding)
@@ -118,18 +126,15 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
 
     @cached_property
     def prior(self) -> NormalParameters:
-        centre, scale = self.units
-        prior = self.given_prior or self.default_prior
-        mu, kappa, beta = prior.mu, prior.kappa, prior.beta
-        if self.given_prior is not None:
-            mu, beta = (mu - centre) / scale, np.maximum(beta / scale / scale, LEAST_BETA)
-        elif self.narrows_prior:
+        (centre, scale), default = self.units, self.default_prior
+        mu, beta = default.mu + 0 * centre, default.beta + 0 * centre
+        if self.narrows_prior:
             mu, beta = self._default_mu(), self._narrowed_beta()
-            kappa = kappa * beta / prior.beta
-        shape = self.statistics.count.shape
-        return NormalParameters(
-            *(np.broadcast_to(v, shape) for v in (mu, kappa, prior.alpha, beta))
-        )
+        kappa = self.given("kappa", default.kappa * beta / default.beta)
+        named = ~np.isnan(self.given("mu"))
+        mu = np.where(named, (self.given("mu") - centre) / scale, mu)
+        beta = np.where(named, np.maximum(self.given("beta") / scale / scale, LEAST_BETA), beta)
+        return NormalParameters(mu, kappa, self.given("alpha", default.alpha + 0 * centre), beta)
 
     def _default_mu(self) -> Array:
         count, mean, _ = self.sample
@@ -170,7 +175,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
     def encode(self, table: Table) -> Array:
         centre, scale = self._standardiser
         with np.errstate(over="ignore"):
-            values = (table.numbers(self.columns) - centre) / scale
+            values = (self.on_its_scale(table).numbers(self.columns) - centre) / scale
         return np.maximum(np.minimum(values, FARTHEST, out=values), -FARTHEST, out=values)
 
     def log_predictive(
@@ -202,7 +207,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
         self, table: Table, estimate: Estimate, left_out: Array | None
     ) -> Array | None:
         return self.cached(self._packed, estimate).scores(
-            table.unchecked_numbers(self.columns), left_out
+            self.on_its_scale(table).unchecked_numbers(self.columns), left_out
         )
 
     def _left_out_scores(self, data: Array, estimate: Estimate, left_out: Target) -> Array:
@@ -244,7 +249,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
         return self._cumulants.at(data)
 
     def kernel_cumulants(self, table: Table) -> Array | None:
-        values = table.unchecked_numbers(self.columns)
+        values = self.on_its_scale(table).unchecked_numbers(self.columns)
         return self.cached(self._packed, BAYES).cumulants(values, self._cumulants)
 
     @cached_property
@@ -282,31 +287,24 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
         return self._in_user_units(self.posterior, name)
 
     def marginals(self, name: Column) -> list[Marginal]:
-        from scipy import stats
-
+        if fault := self._unit_fault((name,)):
+            warn(fault)
         j = self.columns.index(name)
-        centre, scale = (float(unit[j, 0]) for unit in self.units)
-        laws = [self._in_user_units(law, name) for law in (self.prior, self.posterior)]
-        spreads = [
-            np.sqrt(b.beta[j] / b.alpha[j] / b.kappa[j]) for b in (self.prior, self.posterior)
-        ]
 
         def point(estimate: Estimate) -> tuple[Array, Array]:
+            law = self.posterior
             if not estimate.uses_prior:
                 mean, variance = self.sample.maximum_likelihood(self.variance_floor)
             elif estimate.averages:  # The mean of 1/σ² exists even where that of σ² does not.
-                mean, variance = self.posterior.mu, self.posterior.beta / self.posterior.alpha
+                mean, variance = law.mu, law.beta / law.alpha
             else:
-                mean, variance = self.posterior.mu, self.posterior.modal_variance(estimate)
-            with np.errstate(over="ignore"):
-                return centre + scale * mean[j], variance[j] * scale * scale
+                mean, variance = law.mu, law.modal_variance(estimate)
+            return mean[j], variance[j]
 
-        means = [stats.t(2 * b.alpha, b.mu, scale * s) for b, s in zip(laws, spreads, strict=True)]
-        variances = [stats.invgamma(b.alpha, scale=b.beta) for b in laws]
-        return [
-            Marginal("mean", means[0], means[1], lambda estimate: point(estimate)[0]),
-            Marginal("variance", variances[0], variances[1], lambda estimate: point(estimate)[1]),
-        ]
+        prior, posterior = (
+            NormalParameters(*(v[j] for v in law)) for law in (self.prior, self.posterior)
+        )
+        return normal_marginals(prior, posterior, point, self.units[0][j, 0], self.units[1][j, 0])
 
     def log_evidence(self) -> float:
         jacobian = self.sample.count * np.log(self.units[1])
@@ -372,3 +370,30 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
             name: pm.Deterministic(f"{prefix}_{name}", value, dims=dims)
             for name, value in self._parameters(mean, variance).items()
         }
+
+
+def normal_marginals(
+    prior: NormalParameters,
+    posterior: NormalParameters,
+    point: Callable[[Estimate], tuple[Array, Array]],
+    centre: float,
+    scale: float,
+) -> list[Marginal]:
+    """Describe one column's mean and variance. All that is given is in standard units."""
+
+    def variance(standard: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return (standard * scale * scale).clip(SMALLEST, np.finfo(float).max)
+
+    def of(law: NormalParameters) -> tuple[Any, Any]:
+        spread = np.sqrt(law.beta / law.alpha / law.kappa)
+        of_mean = stats.t(2 * law.alpha, centre + scale * law.mu, scale * spread)
+        return of_mean, stats.invgamma(law.alpha, scale=variance(law.beta))
+
+    means, variances = zip(of(prior), of(posterior), strict=True)
+    return [
+        Marginal("mean", means[0], means[1], lambda estimate: centre + scale * point(estimate)[0]),
+        Marginal(
+            "variance", variances[0], variances[1], lambda estimate: variance(point(estimate)[1])
+        ),
+    ]

@@ -49,7 +49,8 @@ class Dropped(NamedTuple):
 _AN_ID = Dropped("it looks like an ID")
 A_DATE = Dropped(
     "it holds dates or times",
-    "To use it, derive a number or a label from it, such as an age in days or the weekday.",
+    "To use it, make it Binned or Gaussian, with any text written as 2024-01-31; or "
+    "derive a number from it, such as an age in days.",
 )
 _CATEGORICAL = Categorical()
 

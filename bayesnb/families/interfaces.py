@@ -1,19 +1,21 @@
 """What only some families do. A term declares each by inheriting from it."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bayesnb.families.base import FamilyTerm
+from bayesnb.families.base import FamilyTerm, Shares, Term
 from bayesnb.priors.distributions import Prior
-from bayesnb.priors.estimates import Estimate
+from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Column, Table
+from bayesnb.support.shapley import shapley_values
+from bayesnb.tables.table import Column, Columns, Table
 from bayesnb.tables.target import Target
 
+SHAPLEY_STEPS = 100
 Parameters: TypeAlias = dict[str, Any]
 
 
@@ -111,3 +113,44 @@ class HasProgram(FamilyTerm):
     def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
         """Add draws of any parameters that `to_pymc` integrated out."""
         return sampled
+
+
+class SharesByShapley(Term):
+    """Its columns' scores do not add, so an explanation gives each column its Shapley value."""
+
+    @property
+    def line_names(self) -> Columns:
+        return self.columns
+
+    @abstractmethod
+    def hidden(self, data: Array, shown: Array) -> Array:
+        """Make the encoded columns missing, but for those that a mask shows."""
+
+    def _split(self, table: Table, value: Callable[[Array], Array]) -> Array:
+        data = self.encoded(table)
+        pairs = max(2, SHAPLEY_STEPS // len(self.columns))
+        shares = shapley_values(
+            lambda shown: value(self.hidden(data, shown)), len(self.columns), pairs
+        )
+        return shares.reshape(-1, *shares.shape[2:])
+
+    def shares(
+        self, table: Table, estimate: Estimate, finish: Callable[[Array], Array] = np.asarray
+    ) -> Shares:
+        scores = self._split(table, lambda data: finish(self.log_predictive(data, estimate)[:, 0]))
+        return self._lines(table, scores)
+
+    def share_variances(self, table: Table) -> Array:
+        return np.abs(self._split(table, lambda data: self.variances(data).mean(axis=1)))
+
+    def share_cumulants(self, table: Table) -> Array:
+        """Approximate each share as Normal, with its Shapley part of the whole variance."""
+        cumulants = np.zeros((table.n_rows * len(self.columns), 2, 3, self.n_classes))
+        cumulants[:, :, 1] = variances = self.share_variances(table)[:, None]
+        cumulants[:, :, 0] = self.shares(table, BAYES).score[:, None] + variances * [[-0.5], [0.5]]
+        return cumulants
+
+    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
+        joins = chosen[:, None] == np.arange(self.n_classes)[:, None]
+        for part in np.split(self.share_cumulants(table)[..., None], len(self.columns)):
+            yield rng.normal(np.where(joins, part[:, 1, 0], part[:, 0, 0]), np.sqrt(part[:, 0, 1]))

@@ -3,17 +3,19 @@
 A document's multinomial coefficient is the same in every class, and is left out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayesnb.families.base import Cells, Family, Shares, Smoothing
+from bayesnb.families.base import Cells, Family, Shares, Smoothing, group_name
 from bayesnb.families.compiled import word_tables
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasKernel, Parameters
+from bayesnb.priors.by_class import each_prior
 from bayesnb.priors.dirichlet_tables import cleared, gamma_cumulants, proportions
 from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
 from bayesnb.priors.estimates import Estimate
@@ -32,6 +34,7 @@ from bayesnb.tables.table import Column, Columns, Table, bad_value
 from bayesnb.tables.target import Target
 
 SUMMARY_WORDS = 10
+LENGTH_WITHOUT_ROWS = 10
 LENGTH_LINE = "(length)"
 
 
@@ -43,7 +46,7 @@ class Multinomial(Family):
 
     Parameters
     ----------
-    prior : Dirichlet or HierarchicalDirichlet, optional
+    prior : Dirichlet or HierarchicalDirichlet, or a dict of them by class, optional
         The default is Dirichlet(the model's `smoothing`).
 
     Examples
@@ -54,17 +57,19 @@ class Multinomial(Family):
     array([[0.533, 0.467]])
     """
 
-    prior: Dirichlet | HierarchicalDirichlet | None = None
+    prior: Dirichlet | HierarchicalDirichlet | Mapping[Any, Dirichlet] | None = None
     _priors = (Dirichlet, HierarchicalDirichlet)
     _joint = True
 
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "MultinomialTerm":
-        shape = np.shape(self.prior.concentration) if self.prior else ()
-        labelled = getattr(self.prior, "levels", None)
-        if (shape and shape[-1] != len(columns)) or (labelled and set(labelled) != set(columns)):
-            raise ValueError(f"{self.prior!r} does not match the columns {shown(columns)}.")
+        for prior in each_prior(self.prior):
+            shape, labelled = np.shape(prior.concentration), getattr(prior, "levels", None)
+            if (shape and shape[-1] != len(columns)) or (
+                labelled and set(labelled) != set(columns)
+            ):
+                raise ValueError(f"{prior!r} does not match the columns {shown(columns)}.")
         return MultinomialTerm(self, columns, Sums(np.zeros((len(columns), 0))), smoothing)
 
 
@@ -76,13 +81,17 @@ class MultinomialTerm(CountedTerm, HasKernel):
 
     @property
     def names(self) -> Columns:
-        few = len(self.columns) <= 4
-        return [tuple(self.columns) if few else f"{self.columns[0]} ... {self.columns[-1]}"]
+        return [group_name(self.columns)]
 
     @property
     def words_can_go(self) -> bool:
         """Whether a word with no count leaves the vocabulary."""
         return self.cells is Cells.TEXTS
+
+    @cached_property
+    def _stays(self) -> Array:
+        """Mark the words that remain in the vocabulary even with no count."""
+        return np.zeros(len(self.counts))
 
     def labels(self) -> list[Sequence[Any]]:
         return [self.columns]
@@ -137,7 +146,10 @@ class MultinomialTerm(CountedTerm, HasKernel):
         if left_out is None or not self.words_can_go:
             return data.sum(axis=1)
         removed = data.data * left_out.row_weights().repeat(np.diff(data.indptr))
-        return row_sums(data, data.data * (self.counts.sum(axis=1)[data.indices] > removed + 1e-9))
+        return row_sums(
+            data,
+            data.data * ((self.counts.sum(axis=1) + self._stays)[data.indices] > removed + 1e-9),
+        )
 
     def _log_shapes(self) -> Array:
         return np.ascontiguousarray(np.log(self.dirichlet.posterior))
@@ -223,7 +235,7 @@ class MultinomialTerm(CountedTerm, HasKernel):
             counts = cleared(counts - own[rows] * x)
             totals = cleared(totals - own * row_sums(data, x))
             if self.words_can_go:
-                gone = counts.sum(axis=1, keepdims=True) == 0
+                gone = (counts.sum(axis=1) + self._stays[data.indices] == 0)[:, None]
                 x = x * ~gone
                 pseudo_totals = pseudo_totals - row_sums(data, pseudo * gone)
         if estimate.averages:
@@ -266,7 +278,7 @@ class MultinomialTerm(CountedTerm, HasKernel):
             total = sums.reshape(of_total.shape) - of_total
         return np.where(data.sum(axis=1).reshape(-1, 1, 1, 1) > 0, total, 0.0)[:, None]
 
-    def shares(self, table: Table, estimate: Estimate) -> Shares:
+    def shares(self, table: Table, estimate: Estimate, finish: Any = None) -> Shares:
         """Give a line for each word, and then one a row for the length or for an empty text.
 
         Each word takes its part of the normaliser, so that a word as common in one class as in
@@ -293,6 +305,9 @@ class MultinomialTerm(CountedTerm, HasKernel):
         lengths = data.sum(axis=1).repeat(np.diff(data.indptr))
         return self.dirichlet.cumulants(data.indices, data.data, lengths)
 
+    def share_variances(self, table: Table) -> Array:
+        return self.share_cumulants(table)[:, 1, 1]
+
     def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
         """On its own, a word's probability is a Beta."""
         data, (whole,) = self.encoded(table), self.dirichlet.totals + self.dirichlet.prior_totals
@@ -317,7 +332,8 @@ class MultinomialTerm(CountedTerm, HasKernel):
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
     ) -> list[Array]:
         """Draw each document's words. Length is not modelled: it is Poisson around the mean."""
-        lengths = rng.poisson(self.counts.sum() / learned, len(classes))
+        usual = self.counts.sum() / learned if learned else LENGTH_WITHOUT_ROWS
+        lengths = rng.poisson(usual * bool(len(self.counts)), len(classes))
         cumulative = np.cumsum(parameters["probability"].T, axis=1)[:, :-1]
         pairs = zip(classes, lengths, strict=True)
         return [cumulative[k].searchsorted(rng.random(length), "right") for k, length in pairs]

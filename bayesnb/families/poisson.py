@@ -1,5 +1,6 @@
 """The Poisson family."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from types import ModuleType
@@ -35,7 +36,7 @@ class Poisson(Family):
 
     Parameters
     ----------
-    prior : Gamma, optional
+    prior : Gamma, or a dict of them by class, optional
         The default is weak and follows the column's mean over all classes:
         shape = 1, rate = (rows + 1) / (sum + 1).
 
@@ -47,8 +48,9 @@ class Poisson(Family):
     Gamma(shape=[2, 7], rate=[3, 2])
     """
 
-    prior: Gamma | None = None
+    prior: Gamma | Mapping[Any, Gamma] | None = None
     _priors = (Gamma,)
+    _of_one_number = True
 
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
@@ -77,12 +79,10 @@ class PoissonTerm(HasParameters, HasProgram):
     @cached_property
     def prior(self) -> tuple[Array, Array]:
         rows, events = self.statistics.rows, self.statistics.events
-        if (prior := self.given_prior) is not None:
-            shape, rate = prior.shape, prior.rate
-        else:
-            shape = self.default_shape
-            rate = shape * ((rows.sum(axis=1) + 1) / (events.sum(axis=1) + 1))[:, None]
-        return np.full(rows.shape, shape), np.full(rows.shape, rate)
+        rate = self.default_shape * (rows.sum(axis=1) + 1) / (events.sum(axis=1) + 1)
+        return self.given("shape", np.full(rows.shape, self.default_shape)), self.given(
+            "rate", rate[:, None]
+        )
 
     @cached_property
     def posterior(self) -> tuple[Array, Array]:

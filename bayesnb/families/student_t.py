@@ -1,5 +1,6 @@
 """The Student-t family. It has no sufficient statistics, so its term keeps the rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
@@ -30,7 +31,7 @@ class StudentT(Family):
     ----------
     nu : float, optional
         The degrees of freedom. By default each column learns its own, from ν ~ Gamma(2, 0.1).
-    prior : NormalInverseGamma, optional
+    prior : NormalInverseGamma, or a dict of them by class, optional
         On μ and σ². The default is Gaussian's, but placed by the column's median and quartiles,
         which outliers do not move.
 
@@ -41,8 +42,9 @@ class StudentT(Family):
     """
 
     nu: float | None = None
-    prior: NormalInverseGamma | None = None
+    prior: NormalInverseGamma | Mapping[Any, NormalInverseGamma] | None = None
     _priors = (NormalInverseGamma,)
+    _of_one_number = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,8 @@
 """The Text family: a Multinomial whose vocabulary grows with the documents."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +12,16 @@ from scipy import sparse
 from bayesnb.families.base import Cells, Family, Smoothing
 from bayesnb.families.interfaces import Parameters
 from bayesnb.families.multinomial import MultinomialTerm
+from bayesnb.priors.by_class import each_prior
 from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
 from bayesnb.statistics.word_counts import WordCounts
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import shown
+from bayesnb.support.indexing import as_objects
 from bayesnb.support.numerics import Array
 from bayesnb.tables.documents import TOKENIZERS, Documents, Tokenizer, is_scanned, read_documents
 from bayesnb.tables.levels import in_order
-from bayesnb.tables.table import Column, Columns, Table
+from bayesnb.tables.table import ArrayTable, Column, Columns, Table
 from bayesnb.tables.target import Target
 
 TYPICAL_LENGTH = 100
@@ -33,8 +36,9 @@ class Text(Family):
 
     Parameters
     ----------
-    prior : Dirichlet or HierarchicalDirichlet, optional
-        One concentration for all words. The default is Dirichlet(the model's `smoothing`).
+    prior : Dirichlet or HierarchicalDirichlet, or a dict of them by class, optional
+        One concentration for all words; the default is the model's `smoothing`. Or seed words,
+        as in Dirichlet({"prize": 20}): each starts with that count, and the rest with the default.
     binary : bool
         Count a word once a document: a set of words in place of a bag.
     tokenizer : callable, optional
@@ -49,7 +53,7 @@ class Text(Family):
     ['good']
     """
 
-    prior: Dirichlet | HierarchicalDirichlet | None = None
+    prior: Dirichlet | HierarchicalDirichlet | Mapping[Any, Dirichlet] | None = None
     binary: bool = False
     tokenizer: Callable[[str], Iterable[Any]] | None = None
     _priors = (Dirichlet, HierarchicalDirichlet)
@@ -57,8 +61,11 @@ class Text(Family):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.prior is not None and np.ndim(self.prior.concentration):
-            raise ValueError(f"Text takes one concentration for all words; got {self.prior!r}.")
+        for prior in each_prior(self.prior):
+            if np.ndim(prior.concentration) and not getattr(prior, "levels", None):
+                raise ValueError(
+                    f"Text takes one concentration for all words, or a dict by word; got {prior!r}."
+                )
         if self.tokenizer is not None and not callable(self.tokenizer):
             raise TypeError(f"tokenizer must be a function; got {shown(self.tokenizer)}.")
         if self.binary not in (True, False):
@@ -67,7 +74,8 @@ class Text(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "TextTerm":
-        return TextTerm(self, columns, WordCounts(np.zeros((0, 0)), {}), smoothing)
+        term = TextTerm(self, columns, WordCounts(np.zeros((0, 0)), {}), smoothing)
+        return replace(term, statistics=term.with_seeds(term.statistics))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +108,41 @@ class TextTerm(MultinomialTerm):
     def repays_kernel(self, table: Table) -> bool:
         return table.large or is_scanned(table, self.columns[0], self._tokenizer)
 
+    def _seed_words(self, prior: Any) -> Documents:
+        """Split a prior's seeds as a text would be."""
+        return self._read(ArrayTable(as_objects(prior.levels)[:, None]).renamed(self.columns))
+
+    @cached_property
+    def _seeds(self) -> dict[Any, int]:
+        priors = (
+            prior for prior in each_prior(self.family.prior) if getattr(prior, "levels", None)
+        )
+        words = dict.fromkeys(word for prior in priors for word in self._seed_words(prior).words)
+        return {word: row for row, word in enumerate(words)}
+
+    def with_seeds(self, counts: WordCounts) -> WordCounts:
+        seeds = WordCounts(np.zeros((len(self._seeds), counts.n_classes)), self._seeds)
+        return counts.plus(seeds) if self._seeds else counts
+
+    @cached_property
+    def _stays(self) -> Array:
+        return np.bincount(self.statistics.find(list(self._seeds)), minlength=len(self.counts))
+
+    def _concentration_of(self, prior: Any) -> Array:
+        if not getattr(prior, "levels", None):
+            return super()._concentration_of(prior)
+        (counts, words), given = self._seed_words(prior), np.atleast_2d(prior.concentration).T
+        result = np.full((len(self.counts), given.shape[1]), np.nan)
+        result[self.statistics.find(words)] = counts.sign().T @ given
+        return result
+
     def count(self, table: Table, target: Target) -> WordCounts:
         parts = blocks(table.n_rows, TYPICAL_LENGTH, 2**22)
-        return WordCounts.of(
-            ((self._read(table.rows(p)), target.rows(p)) for p in parts), self.columns
-        )
+        documents = ((self._read(table.rows(rows)), target.rows(rows)) for rows in parts)
+        return self.with_seeds(WordCounts.of(documents, self.columns))
+
+    def minus(self, other: Self) -> Self:
+        return replace(self, statistics=self.with_seeds(super().minus(other).statistics))
 
     def plus(self, other: Self) -> Self:
         if self.family.tokenizer is None and self.token_rules != other.token_rules:

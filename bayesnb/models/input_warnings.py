@@ -8,12 +8,14 @@ import pandas as pd
 
 from bayesnb.families.base import Cells, Term
 from bayesnb.families.binned import BinnedTerm
+from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.inference import warn_of_rounding
 from bayesnb.models.state import State
 from bayesnb.support.checks import listed, warn
 from bayesnb.tables.table import Column, Table
 
 SAMPLED_ROWS = 500
+FEWEST_ROWS_OF_A_SPIKE = 50
 
 
 class UnseenValuesWarning(UserWarning):
@@ -33,7 +35,7 @@ def _has_values(table: Table, column: Column) -> bool:
 
 
 def warn_of_unseen(state: State, table: Table) -> None:
-    terms = [term for term in state.parts() if term.cells in (Cells.LABELS, Cells.TEXTS)]
+    terms = [term for term in state.parts() if term.has_unseen]
     undecided = state.undecided()
     if table.is_sparse or not (terms or undecided):
         return
@@ -42,8 +44,8 @@ def warn_of_unseen(state: State, table: Table) -> None:
     columns += [column for column in undecided if _has_values(sample, column)]
     if columns:
         warn(
-            f"Most values of column(s) {listed(columns)} are unseen: training had no such levels "
-            "or words, so they count as missing. Check that they are written as in training.",
+            f"Most values of column(s) {listed(columns)} are unseen: training had no such levels, "
+            "words or signs, so they count as missing. Check that they are written as in training.",
             UnseenValuesWarning,
         )
 
@@ -90,3 +92,21 @@ def warn_of_single_bins(state: State) -> None:
                 f"The first batch fixed {listed(single)} at one bin, which carries no evidence. "
                 "Start with more rows, or give Binned(cuts)."
             )
+
+
+def warn_of_spikes(state: State) -> None:
+    """A bell curve on one value is so narrow that the column outvotes all the others."""
+    for term in state.terms:
+        if type(term) is GaussianTerm and term.family.prior is None:
+            moments = term.statistics
+            flat = moments.constant_in_class & (moments.count >= FEWEST_ROWS_OF_A_SPIKE)
+            # Where a class differs from them all, the column rightly decides.
+            overlaps = (
+                np.abs(moments.mean - moments.pooled[1][:, None]) < moments.pooled[2][:, None] / 4
+            )
+            if columns := list(compress(term.columns, (flat & overlaps).any(axis=1) & term.active)):
+                warn(
+                    f"Column(s) {listed(columns)} hold one value in nearly all rows, and in every "
+                    "row of some class. Gaussian makes far too much of that: use Hurdle, or "
+                    'features="auto".'
+                )

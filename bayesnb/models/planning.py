@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesnb.families.base import Family, Smoothing, empty_terms, is_joint
+from bayesnb.families.base import Family, Smoothing, by_family, empty_terms, is_joint
 from bayesnb.families.inference import Dropped, infer_families
 from bayesnb.families.multinomial import Multinomial
 from bayesnb.families.text import Text
 from bayesnb.models.input_warnings import warn_of_huge_integers, warn_of_no_evidence
+from bayesnb.models.selection.search import choose_families
 from bayesnb.models.state import State
 from bayesnb.support.checks import listed, shown, unknown, warn
 from bayesnb.tables.convert import as_table
@@ -18,6 +21,7 @@ from bayesnb.tables.table import Column, Columns, Table
 from bayesnb.tables.target import Target
 
 ON_REQUEST = "features says so"
+AUTO = "auto"
 
 
 def start_terms(
@@ -32,62 +36,80 @@ def start_terms(
     undecided = state.undecided()
     if not undecided:
         return state
-    groups, dropped = _assign(table, undecided, features, for_numbers)
+    choices, groups = _assign(table, undecided, features, for_numbers)
+    reasons = {}
+    if automatic := _automatic(features, choices):
+        chosen = choose_families(table, target, automatic, smoothing)
+        choices |= {column: choice.family for column, choice in chosen.items()}
+        reasons = {column: choice.reason for column, choice in chosen.items() if choice.reason}
+    dropped = _dropped(choices)
+    used = (
+        {c: choices[c] for c in undecided if isinstance(choices.get(c), Family)} if choices else {}
+    )
+    for family, columns in by_family(used):
+        groups.append((family, undecided if len(columns) == len(undecided) else columns))
     all_new = np.full(len(state.classes), -1)
     new = [
         term.with_classes(all_new)
         for family, columns in groups
         for term in empty_terms(family, table, columns, target, smoothing)
     ]
-    warn_of_huge_integers(new, table)
+    if table.n_rows:
+        warn_of_huge_integers(new, table)
     if not state.terms and target.n_classes > 1:
         warn_of_no_evidence(new, table)
-    schema = replace(state.schema, dropped=state.schema.dropped | dropped)
+    schema = replace(
+        state.schema, dropped=state.schema.dropped | dropped, reasons=state.schema.reasons | reasons
+    )
     return replace(state, schema=schema, terms=(*state.terms, *new))
 
 
 def _assign(
     table: Table, undecided: Columns, features: Any, for_numbers: Family
-) -> tuple[list[tuple[Family, Columns]], dict[Column, str]]:
+) -> tuple[dict[Column, Any], list[tuple[Family, Columns]]]:
+    """Return the choices for single columns, and the groups that `features` spells out."""
     if features is None and table.is_sparse:
         features = Multinomial()
     if isinstance(features, Family):
-        return [(features, undecided)], {}
-    choices, groups = _named(features, table.columns)
+        return {}, [(features, undecided)]
+    named, groups = _named(None if _is_auto(features) else features, table.columns)
     open_columns = set(undecided)
-    groups = [(family, columns) for family, columns in groups if columns[0] in open_columns]
+    choices = {column: choice for column, choice in named.items() if column in open_columns}
     unnamed = [column for column in undecided if column not in choices]
     if table.is_sparse:
         choices |= dict.fromkeys(unnamed, Multinomial())
-    else:
+    elif table.n_rows:
         choices |= infer_families(table, unnamed, for_numbers)
-    dropped = {}
-    together: list[tuple[Family, list[Column]]] = []
-    for column in undecided:
-        choice = choices.get(column)
-        if isinstance(choice, Dropped):
-            dropped[column] = choice.reason
-            if choice.reason != ON_REQUEST:
-                warn(f"Column {shown(column)} is dropped: {choice.reason}. {choice.advice}")
-        elif choice is not None:
-            # By equality, not by hash: a user's tokenizer need not be hashable.
-            same = next(
-                (cs for family, cs in together if family is choice or family == choice), None
-            )
-            if same is None:
-                together.append((choice, same := []))
-            same.append(column)
-    for family, columns in together:
-        groups.append((family, undecided if len(columns) == len(undecided) else tuple(columns)))
-    return groups, dropped
+    return choices, [group for group in groups if group[1][0] in open_columns]
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == AUTO
+
+
+def _automatic(features: Any, choices: dict[Column, Any]) -> dict[Column, Family]:
+    """Pick the inferred families that the data are to improve on."""
+    asked = set(choices) if _is_auto(features) else set()
+    for key, choice in features.items() if isinstance(features, Mapping) else ():
+        if _is_auto(choice):
+            asked.update(key if isinstance(key, tuple | range) and key not in choices else [key])
+    return {c: choice for c, choice in choices.items() if c in asked and isinstance(choice, Family)}
+
+
+def _dropped(choices: dict[Column, Any]) -> dict[Column, str]:
+    dropped = {column: choice for column, choice in choices.items() if isinstance(choice, Dropped)}
+    for column, (reason, advice) in dropped.items():
+        if reason != ON_REQUEST:
+            warn(f"Column {shown(column)} is dropped: {reason}. {advice}")
+    return {column: choice.reason for column, choice in dropped.items()}
 
 
 def _named(features: Any, known: Columns) -> tuple[dict[Column, Any], list[tuple[Family, Columns]]]:
     """Read the mapping. Columns that form one joint group are listed apart, and map to None."""
     if features is not None and not isinstance(features, Mapping):
         raise TypeError(
-            "features must be a family such as Gaussian(), or a dict from columns to families; "
-            f"got {shown(features)}."
+            'features must be "auto", a family such as Gaussian(), or a dict from columns to '
+            f"families; got {shown(features)}."
         )
     choices: dict[Column, Any] = {}
     groups: list[tuple[Family, Columns]] = []
@@ -95,14 +117,15 @@ def _named(features: Any, known: Columns) -> tuple[dict[Column, Any], list[tuple
     for key, choice in (features or {}).items():
         several = isinstance(key, tuple | range) and key not in exists and len(key) > 0
         columns = tuple(key) if several else (key,)
+        inferred = choice is None or _is_auto(choice)
         if isinstance(choice, str) and choice == "drop":
             choice = Dropped(ON_REQUEST)
-        elif not isinstance(choice, Family):
+        elif not inferred and not isinstance(choice, Family):
             raise TypeError(
                 f"features maps {listed(columns)} to {shown(choice)}, but needs a family such as "
-                'Gaussian(), or "drop".'
+                'Gaussian(), "auto" or "drop".'
             )
-        elif several and is_joint(choice):
+        elif several and not inferred and is_joint(choice):
             groups.append((choice, columns))
             choice = None
         for column in columns:
@@ -110,10 +133,16 @@ def _named(features: Any, known: Columns) -> tuple[dict[Column, Any], list[tuple
                 raise unknown("column", column, known)
             if column in choices:
                 raise ValueError(f"features names column {shown(column)} twice.")
-            choices[column] = choice
+            if not inferred:
+                choices[column] = choice
     return choices, groups
 
 
-def first_table(X: Any, features: Any) -> Table:
+def first_table(X: Any, features: Any, may_be_empty: bool = False) -> Table:
     """Wrap training input, when only `features` can tell token lists from a table."""
-    return as_table(X, text_only=isinstance(features, Text))
+    table = as_table(X, text_only=isinstance(features, Text), may_be_empty=may_be_empty)
+    if table.n_rows or table.named or not isinstance(features, Mapping) or len(table.columns) > 1:
+        return table
+    # With no rows and no columns, as in [], `features` names the columns.
+    keys = (key if isinstance(key, tuple | range) else [key] for key in features)
+    return as_table(pd.DataFrame(columns=list(chain.from_iterable(keys))), may_be_empty=True)

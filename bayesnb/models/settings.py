@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.families.base import Family
 from bayesnb.families.counted import CountedTerm
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
@@ -47,10 +48,12 @@ def changed_since_fit(state: State, model: Any) -> list[str]:
 
 def _has_families(state: State, features: Any) -> bool:
     if not isinstance(features, Mapping):
-        return features is None or all(term.family == features for term in state.parts())
+        return not isinstance(features, Family) or all(
+            term.family == features for term in state.parts()
+        )
     learned = state.features()
     return all(
-        learned.get(column, family) == family
+        family in (None, "auto", learned.get(column, family))
         for key, family in features.items()
         for column in (key if isinstance(key, tuple | range) and key not in learned else [key])
     )

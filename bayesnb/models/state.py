@@ -60,7 +60,7 @@ class State:
     def term_of(self, column: Column) -> tuple[HasParameters, Column]:
         """Find the term that holds a column or group of columns, and its name there."""
         for term in self.listed_parts():
-            if column in term.names:
+            if column in term.line_names or column in term.names:
                 return term, column
             if is_joint(term.family) and (column == tuple(term.columns) or column in term.columns):
                 return term, term.names[0]
@@ -132,7 +132,11 @@ class State:
             counts=mine.classes.counts + theirs.classes.counts,
             declared=join_labels(mine.classes.declared, theirs.classes.declared),
         )
-        schema = replace(self.schema, dropped=other.schema.dropped | self.schema.dropped)
+        schema = replace(
+            self.schema,
+            dropped=other.schema.dropped | self.schema.dropped,
+            reasons=other.schema.reasons | self.schema.reasons,
+        )
         return type(self)(schema, classes, _add_terms(mine.terms, theirs.terms))
 
     def minus(self, other: Self) -> Self:

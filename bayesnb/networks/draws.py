@@ -1,12 +1,15 @@
 """Posterior draws of a graph's log likelihood, with each row added to its chosen class."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from bayesnb.networks.conditionals import Conditionals
 from bayesnb.networks.elimination import Elimination, plan_eliminations, sum_out
 from bayesnb.support.blocks import blocks
 from bayesnb.support.indexing import is_own
-from bayesnb.support.numerics import Array, choose, log_gamma_draws, softmax
+from bayesnb.support.numerics import Array, choose, log_gamma_draws, log_sum_exp, softmax
 
 MOST_PROPOSALS = 500
 PROPOSAL_CELLS = 2**22
@@ -53,11 +56,11 @@ def draw_mixture(
     return result
 
 
-def _draw_summed_out(
-    tables: Conditionals, plan: Elimination, codes: Array, chosen: Array, rng: np.random.Generator
+def _proposals(
+    tables: Conditionals, plan: Elimination, codes: Array, rng: np.random.Generator
 ) -> Array:
-    """A row with a missing parent cannot simply be counted, so draws are resampled by weight."""
-    layout, classes, draws = tables.layout, tables.n_classes, chosen.shape[1]
+    """Score the summed-out part under draws of its tables: (rows, classes, proposals)."""
+    layout, classes = tables.layout, tables.n_classes
     held = np.flatnonzero(np.isin(layout.table_of, plan.tables))
     affordable = PROPOSAL_CELLS // (max(len(held), plan.cells) * classes)
     proposals = int(np.clip(affordable, 1, MOST_PROPOSALS))
@@ -67,10 +70,39 @@ def _draw_summed_out(
     def lookup(table: int, cells: Array, rows: Array) -> Array:
         return logs[held.searchsorted(cells).clip(max=len(held) - 1)]
 
-    scores = sum_out(layout, plan, codes, lookup, classes * proposals)
-    scores = scores.reshape(-1, classes, proposals)
-    uniforms, each = rng.random(draws), np.arange(draws)
-    result = scores[:, :, each % proposals]
+    return sum_out(layout, plan, codes, lookup, classes * proposals).reshape(-1, classes, proposals)
+
+
+def _draw_summed_out(
+    tables: Conditionals, plan: Elimination, codes: Array, chosen: Array, rng: np.random.Generator
+) -> Array:
+    """A row with a missing parent cannot simply be counted, so draws are resampled by weight."""
+    scores = _proposals(tables, plan, codes, rng)
+    uniforms, each = rng.random(chosen.shape[1]), np.arange(chosen.shape[1])
+    result = scores[:, :, each % scores.shape[2]]
     for of_row, own, drawn in zip(scores, chosen[plan.rows], result, strict=True):
         drawn[own, each] = of_row[own, choose(softmax(of_row), uniforms)[own, each]]
     return result
+
+
+def summed_out_cumulants(
+    tables: Conditionals, graph: int, codes: Array
+) -> Iterator[tuple[Elimination, Array]]:
+    """Estimate those of each summed-out part, (rows, 2, 3, classes), from fixed draws.
+
+    The means are anchored to the exact predictive, so that the draws give only the shape.
+    """
+    layout, classes = tables.layout, tables.n_classes
+    for whole in plan_eliminations(layout, graph, codes, classes):
+        for part in blocks(len(whole.rows), classes * MOST_PROPOSALS, 2**21):
+            plan = replace(whole, rows=whole.rows[part])
+            scores = _proposals(tables, plan, codes, np.random.default_rng(0))
+            error = log_sum_exp(scores, axis=2) - np.log(scores.shape[2])
+            error -= sum_out(layout, plan, codes, tables.lookup, classes)
+            cases = []
+            for weights in (1 / scores.shape[2], softmax(scores, axis=2)):
+                mean = (weights * scores).sum(axis=2)
+                gaps = scores - mean[..., None]
+                squares = weights * gaps * gaps
+                cases.append([mean - error, squares.sum(axis=2), (squares * gaps).sum(axis=2)])
+            yield plan, np.moveaxis(np.array(cases), 2, 0)

@@ -1,6 +1,6 @@
 """The discrete columns as one term: a graph over them, or a weighted average of graphs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,7 +11,7 @@ from bayesnb.families.base import Cells, Shares, Term
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.networks.conditionals import Conditionals
 from bayesnb.networks.counting import count_tables
-from bayesnb.networks.draws import draw_mixture, draw_one_graph
+from bayesnb.networks.draws import draw_mixture, draw_one_graph, summed_out_cumulants
 from bayesnb.networks.elimination import plan_eliminations, sum_out
 from bayesnb.networks.layout import Graph, Layout
 from bayesnb.priors.estimates import BAYES, MAP, Estimate
@@ -275,16 +275,20 @@ class GraphTerm(Term):
             yield cells, (cells < 0) & (codes >= 0)
 
     def cumulants(self, data: Array) -> Array:
-        ((cells, orphans),) = self._cells(data)
-        result = self.conditionals(BAYES).dirichlet.cumulant_table[cells]
-        result[orphans] = np.nan
+        tables = self.conditionals(BAYES)
+        result = tables.dirichlet.cumulant_table[self.layout.cells(data, self.layout.used[0])]
+        for plan, summed in summed_out_cumulants(tables, 0, data):
+            result[plan.rows] += (
+                plan.split(data)[..., None, None, None] ** [[1], [2], [3]] * summed[:, None]
+            )
         return result
 
     def summed_cumulants(self, table: Table) -> Array:
-        lookup, sums = self.conditionals(BAYES).dirichlet.cumulant_table, []
-        for cells, orphans in self._cells(self.encoded(table)):
-            sums.append(lookup_sums(cells, lookup))
-            sums[-1][orphans.any(axis=1)] = np.nan
+        codes, tables, sums = self.encoded(table), self.conditionals(BAYES), []
+        for graph, (cells, orphans) in enumerate(self._cells(codes)):
+            sums.append(lookup_sums(cells, tables.dirichlet.cumulant_table))
+            for plan, summed in summed_out_cumulants(tables, graph, codes) if orphans.any() else ():
+                sums[-1][plan.rows] += summed
         return np.stack(sums, axis=1)
 
     def component_shares(self, table: Table) -> Array | float:
@@ -305,14 +309,16 @@ class GraphTerm(Term):
         lookup = LookupTable(table[:-2])
         return np.stack([lookup.sums(cells) for cells in each], axis=1)
 
-    def shares(self, table: Table, estimate: Estimate) -> Shares:
+    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
+        for alone in np.eye(len(self.columns)):
+            yield self.draw(self.encoded(table), chosen, rng, alone)
+
+    def shares(
+        self, table: Table, estimate: Estimate, finish: Callable[[Array], Array] = np.asarray
+    ) -> Shares:
         if self.is_mixture:
             raise TypeError(
                 "An average of graphs is not a sum over columns. Explain a SPODE or a TAN fitted "
                 "on the same rows, or use predict_uncertainty."
             )
-        return super().shares(table, estimate)
-
-    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
-        for alone in np.eye(len(self.columns)):
-            yield self.draw(self.encoded(table), chosen, rng, alone)
+        return super().shares(table, estimate, finish)

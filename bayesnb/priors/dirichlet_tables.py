@@ -46,6 +46,8 @@ class DirichletTables:
     counts: Array
     prior: Array
     sizes: Array
+    # Whether a constrained mode may lie at 0 where a concentration is below 1, and not be refused.
+    clips_mode: bool = False
 
     @cached_property
     def owner(self) -> Array:
@@ -78,7 +80,13 @@ class DirichletTables:
     def posterior(self) -> Array:
         return self.counts + self.prior
 
+    def pseudo_counts(self, estimate: Estimate, cells: Any = slice(None)) -> Array:
+        pseudo = estimate.pseudo_counts(self.prior[cells])
+        return pseudo.clip(min=0) if self.clips_mode else pseudo
+
     def pseudo_totals(self, estimate: Estimate) -> Array:
+        if self.clips_mode and estimate.constrained:
+            return self.sum_within(self.pseudo_counts(estimate))
         return estimate.pseudo_counts(self.prior_totals, self.sizes[:, None])
 
     def _spread(self, values: Array) -> Array:
@@ -86,7 +94,7 @@ class DirichletTables:
         return values if len(self.sizes) == 1 else values[self.owner]
 
     def probabilities(self, estimate: Estimate) -> Array:
-        pseudo = estimate.pseudo_counts(self.prior), self._spread(self.pseudo_totals(estimate))
+        pseudo = self.pseudo_counts(estimate), self._spread(self.pseudo_totals(estimate))
         return proportions(self.counts, self._spread(self.totals), *pseudo)
 
     def without(self, cells: Array, removed: Array, estimate: Estimate) -> Array:
@@ -96,14 +104,14 @@ class DirichletTables:
             cleared(self.counts[cells] - removed),
             cleared(self.totals[owner] - removed),
         )
-        pseudo = estimate.pseudo_counts(self.prior[cells]), self.pseudo_totals(estimate)[owner]
+        pseudo = self.pseudo_counts(estimate, cells), self.pseudo_totals(estimate)[owner]
         return proportions(counts, totals, *pseudo)
 
     def left_out_probabilities(self, estimate: Estimate) -> tuple[Array, Array]:
         """Give each cell's probability once a count has left it in another class, and in this."""
         totals = self._spread(self.totals)
         pseudo, pseudo_totals = (
-            estimate.pseudo_counts(self.prior),
+            self.pseudo_counts(estimate),
             self._spread(self.pseudo_totals(estimate)),
         )
         rest, whole = (cleared(n.sum(axis=1, keepdims=True) - 1) for n in (self.counts, totals))
@@ -187,16 +195,18 @@ class DirichletTables:
         return gammas
 
 
-def best_concentration(counts: Array) -> float:
-    """Find the symmetric concentration that maximises the evidence of (levels, classes) counts."""
+def best_concentration(counts: Array, relative: Array) -> float:
+    """Find the multiple of `relative` concentrations under which (levels, classes) is likeliest."""
     totals = counts.sum(axis=0)
     if len(counts) < 2 or totals.max(initial=0) <= 1:
         return 1.0
-    values, times = np.unique(counts[counts > 0], return_counts=True)
+    levels, classes = np.nonzero(counts)
+    pairs, times = np.unique(counts[levels, classes] + 1j * relative[levels], return_counts=True)
+    whole = relative.sum()
 
     def loss(log_concentration: float) -> float:
         a = np.exp(log_concentration)
-        return log_rising(len(counts) * a, totals).sum() - times @ log_rising(a, values)
+        return log_rising(whole * a, totals).sum() - times @ log_rising(a * pairs.imag, pairs.real)
 
     # A coarse grid first, since the evidence can have a second peak at an end of the range.
     grid = np.log(np.geomspace(*CONCENTRATION_RANGE, num=15))

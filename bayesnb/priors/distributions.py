@@ -25,6 +25,7 @@ from bayesnb.support.labelled import (
 from bayesnb.support.numerics import Array, log_gamma_draws, log_softmax
 
 MOST_SHOWN = 12
+LABELS = ("levels", "columns", "classes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,9 +43,7 @@ class Prior:
         kind = type(self).__name__
         for name, value in self._without_labels().items():
             object.__setattr__(self, name, self._checked(name, value))
-        shapes = [np.shape(value) for value in self._parameters().values()]
-        if len(set(shapes) - {()}) > 1:
-            raise ValueError(f"The parameters of {kind} differ in shape: {shapes}.")
+        self._check_shapes()
         if self.classes is not None:
             classes = plain_labels(self.classes)
             object.__setattr__(self, "classes", classes)
@@ -52,14 +51,23 @@ class Prior:
             if sizes != {len(classes)} or len(set(classes)) < len(classes):
                 raise ValueError(f"{kind} needs one value for each class, once: {listed(classes)}.")
 
+    def _check_shapes(self) -> None:
+        shapes = [np.shape(value) for value in self._parameters().values()]
+        if len(set(shapes) - {()}) > 1:
+            raise ValueError(f"The parameters of {type(self).__name__} differ in shape: {shapes}.")
+
+    def _own_axes(self, name: str) -> int:
+        """Count a parameter's axes, apart from that of the classes."""
+        return self._level_axes
+
     def _parameters(self) -> dict[str, Any]:
-        names = (f.name for f in fields(self) if f.name not in ("classes", "levels"))
+        names = (f.name for f in fields(self) if f.name not in LABELS)
         return {name: getattr(self, name) for name in names}
 
     def _by_class(self) -> dict[str, Array]:
         """Pick the parameters that have an axis of classes."""
         return {
-            k: v for k, v in self._parameters().items() if np.ndim(v) > max(0, self._level_axes)
+            k: v for k, v in self._parameters().items() if np.ndim(v) > max(0, self._own_axes(k))
         }
 
     def _without_labels(self) -> dict[str, Any]:
@@ -94,7 +102,7 @@ class Prior:
         if np.asarray(value).dtype.kind not in "iuf":
             raise TypeError(f"{subject} must be a number or numbers; got {shown(value)}.")
         array = np.array(value, dtype=float)
-        if array.ndim > 1 + self._level_axes:
+        if array.ndim > 1 + self._own_axes(name):
             raise ValueError(f"{subject} has too many axes: shape {array.shape}.")
         bad = ~np.isfinite(array) | ((array <= 0) & (name not in self._signed))
         if bad.any():
@@ -107,7 +115,8 @@ class Prior:
         if self.classes is not None:
             return (frozenset((label, self[k]) for k, label in enumerate(self.classes)),)
         values = [np.asarray(value) + 0.0 for value in self._parameters().values()]
-        return type(self), getattr(self, "levels", None), *((v.shape, v.tobytes()) for v in values)
+        labels = (getattr(self, axis, None) for axis in LABELS)
+        return type(self), *labels, *((v.shape, v.tobytes()) for v in values)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Prior) and self._identity() == other._identity()
@@ -122,7 +131,7 @@ class Prior:
 
     def __repr__(self) -> str:
         parts = [f"{name}={_brief(value)}" for name, value in self._parameters().items()]
-        for axis in ("levels", "classes"):
+        for axis in LABELS:
             if labels := getattr(self, axis, None):
                 parts.append(f"{axis}={shown(labels)}")
         return f"{type(self).__name__}({', '.join(parts)})"

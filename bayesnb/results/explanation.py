@@ -14,7 +14,7 @@ from bayesnb.results.shifted_gamma import mixture_interval, poorly_matched
 from bayesnb.results.uncertainty import FALLBACK_DRAWS, interval
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import unknown
-from bayesnb.support.indexing import own_class
+from bayesnb.support.indexing import as_objects, own_class
 from bayesnb.support.numerics import Array, choose_classes
 from bayesnb.tables.table import Column, Table, is_missing
 from bayesnb.tables.target import find_labels
@@ -63,10 +63,6 @@ def plain_value(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def as_objects(values: Sequence[Any]) -> Array:
-    return np.fromiter(values, object, len(values))
-
-
 def contrast(scores: Array, pair: Array) -> Array:
     """Subtract each line's score in one class from that in another. Two zeros give NaN."""
     with np.errstate(invalid="ignore"):
@@ -95,7 +91,7 @@ def lines_of(
     for term in state.terms:
         row, name, value, score = term.shares(table, estimate)
         points = np.tile(contrast(score, pair[:, row]), (3, 1))
-        lines.append(Lines(row, as_objects(term.names)[name], value, points))
+        lines.append(Lines(row, as_objects(term.line_names)[name], value, points))
     if draws is not None:
         chosen = choose_classes(predictive, draws, rng)
         sources = [term.draw_shares(table, chosen, rng) for term in state.terms]
@@ -163,8 +159,11 @@ def _match_intervals(
 
 
 def column_places(state: State) -> dict[Column, int]:
-    """Give the name of each term's lines the position of its first column."""
-    first = {n: c for term in state.terms for n, c in zip(term.names, term.columns, strict=False)}
+    """Give each name in the terms the position of its first column."""
+    first: dict[Column, Column] = {}
+    for term in state.terms:
+        for names in (term.names, term.line_names):
+            first |= dict(zip(names, term.columns, strict=False))
     wanted = set(first.values())
     places = {column: j for j, column in enumerate(state.schema.columns) if column in wanted}
     return {name: places[column] for name, column in first.items()}
@@ -196,11 +195,14 @@ def explanation_frame(blocks: Sequence[Lines], pair: Array, classes: Array) -> p
 
 def shares_of_row(state: State, row: Table, estimate: Estimate) -> list[Share]:
     """Split one row's log p(row, class): the class prior's part, then the columns' in order."""
-    parts = [
-        Share(term.names[name], value, score)
-        for term in state.terms
-        for _, name, value, score in zip(*term.shares(row, estimate), strict=True)
-    ]
+    parts = []
+    for term in state.terms:
+        if term.line_names == term.names:
+            lines = zip(*term.shares(row, estimate), strict=True)
+            parts += [Share(term.names[name], value, score) for _, name, value, score in lines]
+        else:
+            values = tuple(row.objects(column)[0] for column in term.columns)
+            parts.append(Share(term.names[0], values, term.scores(row, estimate)[0]))
     places = column_places(state)
     parts.sort(key=lambda share: places[share.column])
     return [Share(PRIOR_LINE, None, state.log_prior(estimate)), *parts]

@@ -78,7 +78,7 @@ def _ratio(
     """Write (count + pseudo-count) / (total + pseudo-total), for a value that occurs `times`."""
     owner, shape = tables.owner[cell], tables.totals.shape[1]
     count, whole = tables.counts[cell, k], tables.totals[owner, k]
-    added = np.broadcast_to(estimate.pseudo_counts(tables.prior[cell]), shape)[k]
+    added = np.broadcast_to(tables.pseudo_counts(estimate, cell), shape)[k]
     all_added = np.broadcast_to(tables.pseudo_totals(estimate)[owner], shape)[k]
     if whole + all_added <= 0 or (estimate.averages and times % 1):
         return Working()

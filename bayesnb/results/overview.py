@@ -33,7 +33,7 @@ def _columns(state: State) -> Iterator[tuple[object, ...]]:
     terms = {
         column: (term, name)
         for term in state.listed_parts()
-        for column, name in zip(term.columns, term.names, strict=False)
+        for column, name in zip(term.columns, term.line_names, strict=False)
     }
     undecided = set(state.undecided())
     for column in state.schema.columns:

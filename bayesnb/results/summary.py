@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from bayesnb.families.base import group_name
 from bayesnb.families.interfaces import HasParameters
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
@@ -22,7 +23,7 @@ def summary_frame(state: State, estimate: Estimate, ci_prob: float) -> pd.DataFr
     labels = state.classes.labels.tolist()
     by_column: dict[Column, list[tuple[Any, ...]]] = {}
     for term in state.listed_parts():
-        for column, name in zip(term.columns, term.names, strict=False):
+        for column, name in zip(term.columns, term.line_names, strict=False):
             by_column[column] = list(_of_column(term, name, labels, estimate, ci_prob))
     for column, reason in state.schema.dropped.items():
         by_column[column] = [(column, "drop", "", reason)]
@@ -31,6 +32,9 @@ def summary_frame(state: State, estimate: Estimate, ci_prob: float) -> pd.DataFr
     rows = list(_of_classes(state.classes, estimate, ci_prob))
     rows += [row for column in state.schema.columns for row in by_column.get(column, [])]
     frame = pd.DataFrame([dict(zip(HEADINGS, row, strict=False)) for row in rows], dtype=object)
+    if reasons := state.schema.reasons:
+        places = {group_name(t.columns): t.columns[0] for t in state.terms if t.has_length}
+        frame["why"] = [reasons.get(places.get(name, name), "") for name in frame["column"]]
     return frame.astype(dict.fromkeys(HEADINGS[-3:], float))
 
 

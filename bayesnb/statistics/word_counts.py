@@ -1,7 +1,7 @@
 """How often each word occurs in each class."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, count, repeat
@@ -54,7 +54,7 @@ class WordCounts(Sums):
     def words(self) -> tuple[Any, ...]:
         return tuple(self.vocabulary)
 
-    def find(self, words: Array) -> Array:
+    def find(self, words: Array | Sequence[Any]) -> Array:
         """Return each word's row, or -1."""
         return np.fromiter(map(self.vocabulary.get, words, repeat(-1)), np.intp, len(words))
 

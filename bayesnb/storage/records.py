@@ -24,23 +24,28 @@ from bayesnb.families import (
     binned,
     categorical,
     gaussian,
+    hurdle,
+    log_normal,
     multinomial,
+    multivariate_gaussian,
     poisson,
     student_t,
     text,
 )
-from bayesnb.families.base import Term
+from bayesnb.families.base import FamilyTerm, Term
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.networks.term import GraphTerm
 from bayesnb.priors import distributions as priors
 from bayesnb.priors.estimates import Estimate, estimate_named
+from bayesnb.priors.inverse_wishart import NormalInverseWishart
 from bayesnb.sampling.posterior import SampledPosterior
 from bayesnb.sampling.program import coordinates
 from bayesnb.statistics.base import Sums
 from bayesnb.statistics.counts import Counts
 from bayesnb.statistics.event_counts import EventCounts
 from bayesnb.statistics.moments import DOUBLE, WHOLE, Moments
+from bayesnb.statistics.scatter import Scatter
 from bayesnb.statistics.word_counts import WordCounts
 from bayesnb.storage.fields import Field, Record, numbers
 from bayesnb.support.numerics import SMALLEST
@@ -125,6 +130,7 @@ RECORDS = {
     **_settings(priors.Gamma),
     **_settings(priors.HierarchicalDirichlet),
     **_settings(priors.NormalInverseGamma),
+    **_settings(NormalInverseWishart),
     **_family(
         bernoulli.Bernoulli,
         bernoulli.BernoulliTerm,
@@ -137,10 +143,26 @@ RECORDS = {
         binned.BinnedTerm,
         Counts,
         smoothing=SMOOTHING,
+        even_prior=Field(bool, default=True),
         rules={"levels must be bins": lambda term, _: set(map(type, term.levels)) == {Bins}},
     ),
     **_family(categorical.Categorical, categorical.CategoricalTerm, Counts, smoothing=SMOOTHING),
     **_family(gaussian.Gaussian, gaussian.GaussianTerm, Moments, **NORMAL),
+    **_family(
+        hurdle.Hurdle,
+        hurdle.HurdleTerm,
+        Counts,
+        smoothing=SMOOTHING,
+        rest=Field(FamilyTerm),
+        rules={"the levels must be 0 and 1": lambda term, _: set(term.gate.labels()) == {(0, 1)}},
+    ),
+    **_family(log_normal.LogNormal, log_normal.LogNormalTerm, Moments, **NORMAL),
+    **_family(
+        multivariate_gaussian.MultivariateGaussian,
+        multivariate_gaussian.MultivariateGaussianTerm,
+        Scatter,
+        variance_floor=POSITIVE,
+    ),
     **_family(multinomial.Multinomial, multinomial.MultinomialTerm, Sums, smoothing=SMOOTHING),
     **_family(poisson.Poisson, poisson.PoissonTerm, EventCounts, default_shape=POSITIVE),
     **_family(
@@ -179,7 +201,7 @@ RECORDS = {
         Bins,
         labels=Field(tuple, "bins", attribute="values"),
         cuts=Field(tuple, valid=lambda cuts: (np.diff([-np.inf, *cuts, np.inf]) > 0).all()),
-        sizes=lambda bins: {"bins": len(bins.cuts) + 1},
+        sizes=lambda bins: {"bins": len(bins.cuts) + 1 + (None in bins.values)},
         unstored={"declared": True},
     ),
     "moments": Record(
@@ -191,6 +213,12 @@ RECORDS = {
         rounding=numbers("columns classes", 0),
         fingerprint=numbers("columns 2", -np.inf, np.inf),
         precision=numbers("columns", WHOLE, DOUBLE, "iu"),
+    ),
+    "scatter": Record(
+        Scatter,
+        moments=Field(Moments),
+        correlation=numbers("columns columns classes", -1.001, 1.001),
+        log_jacobian=numbers("classes"),
     ),
     "word-counts": Record(
         WordCounts,
@@ -212,7 +240,12 @@ RECORDS = {
         rules={"a column must be in the schema, and be used once": _columns_are_known},
     ),
     "schema": Record(
-        Schema, columns=COLUMNS, named=Field(bool), token_rows=Field(bool), dropped=Field(dict)
+        Schema,
+        columns=COLUMNS,
+        named=Field(bool),
+        token_rows=Field(bool),
+        dropped=Field(dict),
+        reasons=Field(dict, default={}),
     ),
     "classes": Record(
         Classes,

@@ -1,5 +1,8 @@
 """Picking entries by class, and sums of table rows as products with sparse 0/1 matrices."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -94,3 +97,7 @@ def lookup_sums(cells: Array, table: Array) -> Array:
     """Add up the rows of `table` that each row of `cells` names, skipping negative ones."""
     sums = one_hot(cells, len(table)) @ table.reshape(len(table), -1)
     return sums.reshape(len(cells), *table.shape[1:])
+
+
+def as_objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))

@@ -1,6 +1,6 @@
 """Labelled arguments, such as a prior's parameters or a loss, read as pandas objects."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,3 +56,25 @@ def positions_of(wanted: Sequence[Any], labels: Sequence[Any], subject: str) -> 
     if len(labels) != len(wanted) or positions.keys() != set(wanted):
         raise ValueError(f"{subject} must be {listed(wanted)}, once each; got {listed(labels)}.")
     return [positions[label] for label in wanted]
+
+
+class FrozenDict(Mapping[Any, Any]):
+    """A dict that can be part of a hashable value."""
+
+    def __init__(self, items: Mapping[Any, Any]) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)

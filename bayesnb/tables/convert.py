@@ -17,7 +17,9 @@ from bayesnb.tables.table import ArrayTable, FrameTable, SparseTable, Table, is_
 TOKEN_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
-def as_table(X: Any, *, text_only: bool = False, token_rows: bool = False) -> Table:
+def as_table(
+    X: Any, *, text_only: bool = False, token_rows: bool = False, may_be_empty: bool = False
+) -> Table:
     """Wrap X without copying it.
 
     A list of equally long lists of strings may be a table or tokenised documents. It is the
@@ -26,6 +28,8 @@ def as_table(X: Any, *, text_only: bool = False, token_rows: bool = False) -> Ta
     if isinstance(X, Table):
         return X
     table = _wrap(X, text_only, token_rows)
+    if table.n_rows == 0 and may_be_empty:
+        return table
     if table.n_rows == 0:
         raise ValueError("X has no rows.")
     if not table.columns:

@@ -130,16 +130,22 @@ class Bins(Levels):
     cuts: tuple[float, ...] = ()
 
     @classmethod
-    def at(cls, cuts: Sequence[float]) -> Self:
-        for digits in (6, 12, 17):
+    def at(cls, cuts: Sequence[float], dates: bool = False, keep_missing: bool = False) -> Self:
+        for digits, unit in [(6, "D"), (12, "s"), (17, None)]:
             edges = [f"{edge:.{digits}g}" for edge in (-np.inf, *cuts, np.inf)]
+            if dates and unit:
+                instants = (np.array(cuts) * 86_400).astype("M8[s]")
+                edges[1:-1] = np.datetime_as_string(instants, unit).tolist()  # type: ignore[call-overload]
             if len(set(edges)) == len(edges):
                 break
-        return cls(tuple(f"({low}, {high}]" for low, high in pairwise(edges)), True, tuple(cuts))
+        labels = [f"({low}, {high}]" for low, high in pairwise(edges)]
+        return cls((*labels, *[None] * keep_missing), True, tuple(cuts))
 
     def encode(self, table: Table, column: Column) -> Array:
         x = table.numbers([column])[:, 0]
-        return np.where(np.isnan(x), MISSING, np.searchsorted(self.cuts, x))
+        return np.where(
+            np.isnan(x), self._positions.get(None, MISSING), np.searchsorted(self.cuts, x)
+        )
 
     def observe(self, table: Table, column: Column, keep_missing: bool) -> tuple[Self, Array]:
         return self, self.encode(table, column)
@@ -149,4 +155,5 @@ class Bins(Levels):
         cuts = np.array(self.cuts or [0.0])
         width = np.diff(cuts).mean() if len(cuts) > 1 else max(1.0, abs(cuts[0]) / 10)
         edges = np.concatenate([cuts[:1] - width, cuts, cuts[-1:] + width])
-        return ((edges[:-1] + edges[1:]) / 2)[codes]
+        middles = ((edges[:-1] + edges[1:]) / 2)[: len(self.cuts) + 1]
+        return np.append(middles, np.nan)[codes]

@@ -8,12 +8,13 @@ from bayesnb.tables.table import Column, Columns, Table
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The training columns, and for each one that is dropped, why."""
+    """The training columns, why some are dropped, and why "auto" chose as it did for others."""
 
     columns: Columns
     named: bool
     token_rows: bool = False
     dropped: dict[Column, str] = field(default_factory=dict)
+    reasons: dict[Column, str] = field(default_factory=dict)
 
     def match(self, table: Table, model: str, one_text: bool = False) -> Table:
         """Match frames by name, and the rest by position. `one_text` admits bare texts."""

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.support.numerics import Array
+
 BOOLEANS = {"true": True, "false": False}
 LONGEST_NUMBER = 100
 
@@ -75,3 +77,34 @@ def level_key(value: Any) -> Any:
         with suppress(ValueError):
             return label_key(pd.Timestamp(text))
     return text
+
+
+def as_instant(cell: Any) -> Any:
+    """Read a date or a duration, but no text in which the day could be the month."""
+    if isinstance(cell, dt.timedelta | np.timedelta64):
+        return pd.Timedelta(cell)
+    if isinstance(cell, pd.Period):
+        return cell.start_time
+    if isinstance(cell, dt.date | np.datetime64) or (
+        isinstance(cell, str) and _ISO_DATE.fullmatch(cell.strip())
+    ):
+        with suppress(ValueError):
+            return pd.Timestamp(cell)
+    return None
+
+
+def holds_dates(cells: Any) -> bool:
+    if cells.dtype.kind not in "OUT":
+        return cells.dtype.kind == "M"
+    first = next((cell for cell in cells if not pd.isna(cell) and not means_missing(cell)), None)
+    return isinstance(
+        as_instant(first.item() if isinstance(first, np.str_) else first), pd.Timestamp
+    )
+
+
+def in_days(times: Any) -> Array:
+    """Give durations in days, and dates as days since 1970 began in UTC."""
+    index = pd.Index(times)
+    if isinstance(index, pd.DatetimeIndex):
+        index = index - pd.Timestamp(0, tz=index.tz and "UTC").as_unit("s")
+    return np.asarray(index.total_seconds() / 86_400, dtype=float)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -11,7 +12,14 @@ from scipy import sparse
 
 from bayesnb.support.checks import shown
 from bayesnb.support.numerics import Array
-from bayesnb.tables.spelling import BOOLEANS, as_number, means_missing
+from bayesnb.tables.spelling import (
+    BOOLEANS,
+    as_instant,
+    as_number,
+    holds_dates,
+    in_days,
+    means_missing,
+)
 
 Column: TypeAlias = Hashable
 Columns: TypeAlias = Sequence[Column]
@@ -131,7 +139,7 @@ class Table(ABC):
         """Return (rows, columns) of any numeric type, without a copy where that is possible."""
         values = np.empty((self.n_rows, len(columns)), order="F")
         for position, column in enumerate(columns):
-            values[:, position] = _as_floats(self.cells(column), column)
+            values[:, position] = as_floats(self.cells(column), column)
         return values
 
     def numbers(self, columns: Columns) -> Array:
@@ -209,12 +217,18 @@ def plain_label(value: Any, column: Column) -> Any:
     return value
 
 
-def _as_floats(cells: Any, column: Column) -> Array:
+def as_floats(cells: Any, column: Column) -> Array:
     if cells.dtype.kind in "iufb":
         return cells if isinstance(cells, np.ndarray) else cells.to_numpy(float, na_value=np.nan)
+    if cells.dtype.kind in "mM":
+        return in_days(cells)
     present = ~np.asarray(pd.isna(cells))
     objects = np.asarray(pd.Series(cells).astype(object))[present]
     values = np.full(len(present), np.nan)
+    if holds_dates(objects):
+        with suppress(ValueError, TypeError):
+            values[present] = in_days(pd.to_datetime(objects, format="ISO8601", utc=True))
+            return values
     try:
         values[present] = objects
     except (TypeError, ValueError, OverflowError):
@@ -231,7 +245,9 @@ def _as_float(cell: Any, column: Column) -> float:
         number = BOOLEANS.get(cell.strip().lower(), as_number(cell))
         if number is not None:
             return number
-    raise bad_value(column, cell, "its family needs numbers") from None
+    if (instant := as_instant(cell)) is not None:
+        return in_days([instant])[0]
+    raise bad_value(column, cell, "its family needs numbers, or dates such as 2024-01-31") from None
 
 
 def is_number(value: Any) -> bool:
@@ -294,3 +310,20 @@ class FrameTable(Table):
 
     def cells(self, column: Column) -> Any:
         return self.data[self.position(column)]
+
+
+class MappedTable(Table):
+    """Another table's numbers, changed cell by cell as they are read."""
+
+    def __init__(self, table: Table, change: Callable[[Array], Array]) -> None:
+        super().__init__(table, table.n_rows, table.columns, table.n_rows * len(table.columns))
+        self.large, self.named, self.change = table.large, table.named, change
+
+    def _take(self, which: slice | Array) -> Table:
+        return self.data.rows(which)
+
+    def cells(self, column: Column) -> Array:
+        return self.unchecked_numbers([column])[:, 0]
+
+    def unchecked_numbers(self, columns: Columns) -> Array:
+        return self.change(self.data.numbers(columns))

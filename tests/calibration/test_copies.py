@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from support import FEATURES, close, mixed
 
 import bayesnb as bnb
-from bayesnb.calibration.copies import independent_rows
+from bayesnb.models.copies import independent_rows
 from bayesnb.priors.estimates import estimate_named
 from bayesnb.tables.target import labelled_rows
 
@@ -43,7 +43,9 @@ def judged(model, X, y):
 
 def observations(X, y, weights=None):
     model = bnb.NaiveBayes().fit(X, y)
-    return len(independent_rows(model._state, *labelled_rows(model._table(X), y, weights)).rows)
+    return len(
+        independent_rows(model._state.terms, *labelled_rows(model._table(X), y, weights)).rows
+    )
 
 
 @both

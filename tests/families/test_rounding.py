@@ -195,3 +195,12 @@ def test_an_early_model_keeps_its_prior_as_it_learns_and_merges():
     expected = bnb.NaiveBayes(bnb.Gaussian(prior)).fit(X, y).predict_proba(X)
     for model in old.merge(new), new.merge(old), old.partial_fit(X[1::2], y[1::2]):
         assert_allclose(model.predict_proba(X), expected, atol=1e-9)
+
+
+def test_one_stray_cell_in_a_constant_column_is_named():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    X = np.column_stack([rng.normal(2 * y), np.arange(400) == 3]) * 5
+    with pytest.warns(UserWarning, match="Column.* 1 hold one value in nearly all rows"):
+        bnb.NaiveBayes().fit(X, y)
+    assert bnb.NaiveBayes("auto").fit(X, y).score(X, y) > 0.8

@@ -23,6 +23,9 @@ TREATMENTS = {
     "Binned": "numbers, in bands",
     "Categorical": "labels",
     "Gaussian": "numbers",
+    "Hurdle": "numbers, with one special value",
+    "LogNormal": "amounts, on a log scale",
+    "MultivariateGaussian": "numbers, taken together",
     "Poisson": "counts",
     "Text": "free text",
 }

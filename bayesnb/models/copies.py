@@ -5,15 +5,14 @@ geometric number of times. λ comes from how common the row's values are, and th
 listings from the rows that chance would hardly repeat.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.base import Cells
-from bayesnb.models.state import State
+from bayesnb.families.base import Cells, Term
 from bayesnb.support.checks import shown, warn
 from bayesnb.support.numerics import Array, divide, log
 from bayesnb.tables.table import Table
@@ -31,18 +30,18 @@ class Observations(NamedTuple):
     target: Target
 
 
-def independent_rows(state: State, table: Table, target: Target) -> Observations:
+def independent_rows(terms: Sequence[Term], table: Table, target: Target) -> Observations:
     """Keep one row for each independent observation; it takes the weight of its copies."""
     weights = target.row_weights()
     whole = not (weights % 1).any() and weights.max() < 2**53
-    group = _equal_rows(state, table, target.codes)
+    group = _equal_rows(terms, table, target.codes)
     listed, sizes = np.bincount(group, weights if whole else None), np.bincount(group)
     order, starts = np.argsort(group, kind="stable"), sizes.cumsum() - sizes
     observed = np.ones(len(listed), np.intp)
     if listed.max() > 1:
         first = order[starts]
         distinct = Target(target.labels, target.codes[first], listed.astype(float))
-        observed = _count_observations(_chance(state, table.rows(first), distinct), distinct)
+        observed = _count_observations(_chance(terms, table.rows(first), distinct), distinct)
     owner = np.repeat(np.arange(len(observed)), observed)
     turn = np.arange(len(owner)) - (observed.cumsum() - observed)[owner]
     rows = order[starts[owner] + turn % sizes[owner]]
@@ -51,9 +50,9 @@ def independent_rows(state: State, table: Table, target: Target) -> Observations
     return _rescaled(rows[in_order], replace(target.rows(rows), weights=each).rows(in_order))
 
 
-def _values(state: State, table: Table) -> Iterator[tuple[Array, float]]:
+def _values(terms: Sequence[Term], table: Table) -> Iterator[tuple[Array, float]]:
     """Yield each column's values as numbers, and the most chance that a lone value can have."""
-    for term in state.parts():
+    for term in (part for whole in terms for part in whole.parts()):
         if term.has_length:
             counts = term.encoded(table)
             yield counts @ np.random.default_rng(0).random(counts.shape[1]), 0.0
@@ -72,20 +71,20 @@ def _split(group: Array, values: Array) -> Array:
     return pd.factorize(group.astype(np.int64) * len(distinct) + codes)[0]
 
 
-def _equal_rows(state: State, table: Table, classes: Array) -> Array:
+def _equal_rows(terms: Sequence[Term], table: Table, classes: Array) -> Array:
     """Number the groups of rows that agree in class and in every column that the model uses."""
     group = pd.factorize(classes)[0]
-    for values, _ in _values(state, table):
+    for values, _ in _values(terms, table):
         if (group := _split(group, values)).max() == table.n_rows - 1:
             break
     return group
 
 
-def _chance(state: State, table: Table, target: Target) -> Array:
+def _chance(terms: Sequence[Term], table: Table, target: Target) -> Array:
     """Estimate each distinct row's probability in its class, taking the columns as independent."""
     own, totals = target.row_weights(), target.totals()[target.codes]
     chance = np.ones(table.n_rows)
-    for values, most in _values(state, table):
+    for values, most in _values(terms, table):
         same = _split(target.codes, values)
         chance *= (np.bincount(same, own)[same] - own) / totals + np.minimum(own / totals, most)
     return chance

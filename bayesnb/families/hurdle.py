@@ -1,0 +1,279 @@
+"""The Hurdle family: one special value, and another family for the rest."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnb.families.base import Family, Smoothing
+from bayesnb.families.bernoulli import Bernoulli, BernoulliTerm
+from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
+from bayesnb.families.log_normal import LogNormal
+from bayesnb.priors.distributions import Beta
+from bayesnb.priors.estimates import Estimate
+from bayesnb.statistics.counts import Counts
+from bayesnb.support.checks import shown
+from bayesnb.support.numerics import SMALLEST, Array
+from bayesnb.tables.table import Column, Columns, MappedTable, Table, is_missing
+from bayesnb.tables.target import Target
+
+
+@dataclass(frozen=True, repr=False)
+class Hurdle(Family):
+    """P(x = `at` | class) = θ, and the other values follow `family`.
+
+    Parameters
+    ----------
+    family : a family for one column of numbers, optional
+        The default is `LogNormal()`, for amounts that are often exactly 0.
+    at : float or None
+        The special value. With None it is an empty cell, which then counts as evidence.
+    prior : Beta, or a dict of them by class, optional
+        On θ. The default is Beta(s, s), where s is the model's `smoothing`.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> arrears, late = [[0], [0], [0], [0], [250], [900]], [0, 0, 0, 1, 1, 1]
+    >>> bnb.NaiveBayes(bnb.Hurdle()).fit(arrears, late).posterior(0).at
+    Beta(alpha=[4, 2], beta=[1, 3])
+    """
+
+    family: Any = None
+    at: float | None = 0.0
+    prior: Beta | Mapping[Any, Beta] | None = None
+    _priors = (Beta,)
+    _of_one_number = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.family is None:
+            object.__setattr__(self, "family", LogNormal())
+        if not isinstance(self.family, Family) or not self.family._of_one_number:
+            raise TypeError(
+                "Hurdle needs a family for one column of numbers, such as LogNormal() or "
+                f"Gaussian(); got {shown(self.family)}."
+            )
+        if is_missing(self.at):
+            object.__setattr__(self, "at", None)
+        elif not isinstance(self.at, Real) or not np.isfinite(self.at):
+            raise ValueError(f"at must be a finite number, or None; got {shown(self.at)}.")
+
+    def __repr__(self) -> str:
+        return (
+            super()
+            .__repr__()
+            .replace("family=LogNormal(), ", "", 1)
+            .replace("(family=LogNormal())", "()")
+        )
+
+    def _is_at(self, x: Array) -> Array:
+        if self.at is None:
+            return np.isnan(x)
+        # A value that has been through float32 is still the special one.
+        return (x == self.at) | (x == float(np.float32(np.clip(self.at, -1e38, 1e38))))
+
+    def _whether_at(self, table: Table) -> Table:
+        empty = 1.0 if self.at is None else np.nan
+        return MappedTable(table, lambda x: np.where(np.isnan(x), empty, self._is_at(x)))
+
+    def _others(self, table: Table) -> Table:
+        return MappedTable(table, lambda x: np.where(self._is_at(x), np.nan, x))
+
+    def _can_start(self, table: Table, columns: Columns) -> Columns:
+        return self.family._can_start(self._others(table), columns)
+
+    def _start(
+        self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
+    ) -> "HurdleTerm":
+        gate = Bernoulli()._start(table, columns, target, smoothing)
+        rest = self.family._start(self._others(table), columns, target, smoothing)
+        return HurdleTerm(self, columns, gate.statistics, smoothing, rest)
+
+
+@dataclass(frozen=True)
+class HurdleParameters:
+    """A prior or posterior: a Beta for the special value, and the other family's own."""
+
+    at: Any
+    rest: Any
+
+    def __getitem__(self, position: int) -> "HurdleParameters":
+        return HurdleParameters(self.at[position], self.rest[position])
+
+    def __str__(self) -> str:
+        return f"{self.at!r}, {self.rest!r}"
+
+
+@dataclass(frozen=True, eq=False)
+class HurdleTerm(HasParameters, HasProgram):
+    """The sum of two independent terms: `gate`, for whether x is the special value, and `rest`.
+
+    The statistics are the gate's. An encoded row is the gate's, and then the rest's.
+    """
+
+    statistics: Counts
+    smoothing: Smoothing
+    rest: Any
+
+    @cached_property
+    def gate(self) -> BernoulliTerm:
+        family = Bernoulli(self.family.prior)
+        return BernoulliTerm(
+            family, self.columns, self.statistics, self.smoothing, classes=self.classes
+        )
+
+    @property
+    def unbounded(self) -> bool:  # type: ignore[override]
+        return self.rest.unbounded
+
+    @property
+    def conjugate(self) -> bool:
+        return self.rest.conjugate
+
+    @property
+    def has_unseen(self) -> bool:
+        return self.rest.has_unseen
+
+    def by_column(self) -> Iterator[tuple[Column, Any]]:
+        return ((c, replace(self.family, family=inner)) for c, inner in self.rest.by_column())
+
+    def count(self, table: Table, target: Target) -> Counts:
+        return self.gate.count(self.family._whether_at(table), target)
+
+    def observe(self, table: Table, target: Target) -> Self:
+        rest = self.rest.observe(self.family._others(table), target)
+        return replace(super().observe(table, target), rest=rest)
+
+    def plus(self, other: Self) -> Self:
+        return replace(super().plus(other), rest=self.rest.plus(other.rest))
+
+    def minus(self, other: Self) -> Self:
+        return replace(super().minus(other), rest=self.rest.minus(other.rest))
+
+    def scaled(self, factor: float) -> Self:
+        return replace(super().scaled(factor), rest=self.rest.scaled(factor))
+
+    def with_classes(self, positions: Array) -> Self:
+        return replace(super().with_classes(positions), rest=self.rest.with_classes(positions))
+
+    def select(self, columns: Columns) -> Self:
+        return replace(super().select(columns), rest=self.rest.select(columns))
+
+    def labelled(self, labels: Array) -> Self:
+        term, rest = super().labelled(labels), self.rest.labelled(labels)
+        return term if rest is self.rest else replace(term, rest=rest)
+
+    def check_labels(self) -> None:
+        self.gate.check_labels()
+        self.rest.check_labels()
+
+    def check(self, estimate: Estimate) -> None:
+        self.gate.check(estimate)
+        self.rest.check(estimate)
+
+    def encode(self, table: Table) -> Array:
+        gate = self.gate.encode(self.family._whether_at(table))
+        return np.hstack([gate, self.rest.encode(self.family._others(table))])
+
+    def _both(self, data: Array) -> list[tuple[Any, Array]]:
+        gate, rest = np.hsplit(data, [len(self.columns)])
+        return [
+            (self.gate, gate.astype(np.intp)),
+            (self.rest, rest if self.unbounded else rest.astype(np.intp)),
+        ]
+
+    def ignored(self, table: Table) -> tuple[Array, Array]:
+        missing, unseen = self.rest.ignored(self.family._others(table))
+        return (missing - self.family._is_at(table.numbers(self.columns)).sum(axis=1)).clip(
+            0
+        ), unseen
+
+    def mostly_unseen(self, table: Table) -> Columns:
+        return self.rest.mostly_unseen(self.family._others(table))
+
+    def log_predictive(
+        self, data: Array, estimate: Estimate, left_out: Target | None = None
+    ) -> Array:
+        return np.add(*(term.log_predictive(x, estimate, left_out) for term, x in self._both(data)))
+
+    def log_evidence(self) -> float:
+        return self.gate.log_evidence() + self.rest.log_evidence()
+
+    def draw_size(self, data: Array) -> int:
+        return sum(term.draw_size(x) for term, x in self._both(data))
+
+    def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
+        return np.add(*(term.draw(x, chosen, rng, weights) for term, x in self._both(data)))
+
+    def cumulants(self, data: Array) -> Array:
+        return np.add(*(term.cumulants(x) for term, x in self._both(data)))
+
+    def prior_of(self, name: Column) -> Any:
+        return HurdleParameters(self.gate.prior_of(name), self.rest.prior_of(name))
+
+    def posterior_of(self, name: Column) -> Any:
+        return HurdleParameters(self.gate.posterior_of(name), self.rest.posterior_of(name))
+
+    def marginals(self, name: Column) -> list[Marginal]:
+        value = "missing" if self.family.at is None else f"{self.family.at:g}"
+        return [
+            self.gate.marginals(name)[0]._replace(name=f"P({value})"),
+            *self.rest.marginals(name),
+        ]
+
+    def axes(self) -> dict[str, tuple[str, list[str]]]:
+        of_rest = {
+            f"rest_{name}": (f"rest_{axis}", labels)
+            for name, (axis, labels) in self.rest.axes().items()
+        }
+        return {"probability": ("column", list(map(str, self.columns))), **of_rest}
+
+    def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
+        at = self.gate.draw_parameters(draws, rng, source)["probability"][:, 1::2]
+        return _joined(at, self.rest.draw_parameters(draws, rng, source))
+
+    def log_likelihood(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
+        (_, gate), (_, rest) = self._both(data)
+        at, is_at = parameters["probability"], gate % 2 == 1
+        total = xp.matmul(((gate >= 0) & is_at) * 1.0, xp.log(at + SMALLEST))
+        total += xp.matmul(((gate >= 0) & ~is_at) * 1.0, xp.log(1 - at + SMALLEST))
+        return total + self.rest.log_likelihood(_of_rest(parameters), rest, xp)
+
+    def simulate(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Any]:
+        rest = self.rest.simulate(_of_rest(parameters), classes, rng, learned)
+        is_at = (
+            rng.random((len(self.columns), len(classes))) < parameters["probability"][:, classes]
+        )
+        at = np.nan if self.family.at is None else self.family.at
+        return {c: np.where(own, at, rest[c]) for c, own in zip(self.columns, is_at, strict=True)}
+
+    def to_pymc(self, prefix: str) -> Parameters:
+        import pymc as pm
+
+        counts = self.gate.counts
+        prior, dims = (
+            np.broadcast_to(self.gate.dirichlet.prior, counts.shape),
+            (f"{prefix}_column", "class"),
+        )
+        at = pm.Beta(f"{prefix}_probability", prior[1::2].copy(), prior[::2].copy(), dims=dims)
+        logs = counts[1::2] * pm.math.log(at) + counts[::2] * pm.math.log(1 - at)
+        pm.Potential(f"{prefix}_likelihood", logs.sum())
+        return _joined(at, self.rest.to_pymc(f"{prefix}_rest"))
+
+    def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
+        return _joined(sampled["probability"], self.rest.complete(_of_rest(sampled), rng))
+
+
+def _joined(at: Any, rest: Parameters) -> Parameters:
+    return {"probability": at} | {f"rest_{name}": value for name, value in rest.items()}
+
+
+def _of_rest(parameters: Parameters) -> Parameters:
+    return {name[5:]: value for name, value in parameters.items() if name.startswith("rest_")}
