@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import entr
@@ -12,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
 
 from bayesnb.estimators.blockwise import ImpossibleRows, for_blocks, softmax_for, stack_blocks
+from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.results.decision import Decision, least_risk, read_loss
@@ -228,6 +230,22 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return Uncertainty(
             proba, lower, upper, aleatoric, epistemic, missing, unseen, self.classes_, ci_prob
         )
+
+    def with_class_prior(self, class_prior: Any) -> Self:
+        """Return a new model for other class shares, with no refit.
+
+        Parameters
+        ----------
+        class_prior : dict, Series or array of probabilities, or Dirichlet
+            As for `NaiveBayes`. An array follows `classes_`.
+        """
+        model = copy(self)
+        model._change_class_prior(class_prior, self._state.classes.with_prior(class_prior))
+        return model
+
+    @abstractmethod
+    def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
+        """Replace the parameter, and the classes in what was learned."""
 
     def save(self, path: Any) -> None:
         """Write the fitted model to one file, atomically and without pickle. See `bayesnb.load`."""

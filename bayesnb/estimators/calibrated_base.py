@@ -13,6 +13,7 @@ from bayesnb.calibration.fitted import Calibration, Fitted
 from bayesnb.estimators.base import FittedAtOnce
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.explaining import Explains
+from bayesnb.models.classes import Classes
 from bayesnb.models.copies import independent_rows
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
@@ -72,6 +73,12 @@ class CalibratedClassifier(Explains, FittedAtOnce):
         member = replace(member, base=member.base + shift)
         self._learned = Calibration(state, member, scores, scored.codes, notes, weights)
         return self
+
+    def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
+        fitted, state = self._calibration, replace(self._state, classes=classes)
+        shift = state.log_prior(BAYES) - fitted.state.log_prior(BAYES)
+        member = replace(fitted.member, base=fitted.member.base + shift)
+        self._learned = replace(fitted, state=state, member=member)
 
     @serial_blas
     def _scores(self, table: Table) -> Array:

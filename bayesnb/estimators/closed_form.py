@@ -12,6 +12,7 @@ import pandas as pd
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
 from bayesnb.estimators.generative import GenerativeClassifier
+from bayesnb.models.classes import Classes
 from bayesnb.models.input_warnings import warn_of_single_bins, warn_of_spikes
 from bayesnb.models.planning import first_table
 from bayesnb.models.settings import changed_since_fit, check_same_strengths
@@ -21,6 +22,7 @@ from bayesnb.priors.estimates import BAYES, Estimate, estimate_named
 from bayesnb.results.explanation import Lines, lines_of
 from bayesnb.results.summary import summary_frame
 from bayesnb.support.checks import (
+    check_factor,
     check_fraction,
     listed,
     shown,
@@ -101,6 +103,9 @@ class ClosedFormClassifier(GenerativeClassifier):
             self._learned = state
         return self
 
+    def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
+        self._adopt(replace(self._state, classes=classes)).class_prior = class_prior
+
     def _learn(
         self,
         state: State,
@@ -175,6 +180,11 @@ class ClosedFormClassifier(GenerativeClassifier):
             table, target = labelled_rows(self._table(X), y, sample_weight)
             batch = self._state.observe(table, target.among(self.classes_))
             return self._adopt(self._state.minus(batch))
+
+    def fade(self, factor: float) -> Self:
+        """Multiply the weight of every row so far by `factor`, which is in (0, 1]."""
+        with self._lock():
+            return self._adopt(self._state.scaled(check_factor(factor)))
 
     def merge(self, other: Self) -> Self:
         """Return a new model, equal to one fit on the rows of both."""

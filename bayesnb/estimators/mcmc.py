@@ -1,5 +1,6 @@
 """Naive Bayes fitted by NUTS."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from bayesnb.estimators.base import FittedAtOnce
 from bayesnb.estimators.generative import GenerativeClassifier
 from bayesnb.families.counted import CountedTerm
+from bayesnb.models.classes import Classes
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
@@ -113,6 +115,10 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
                 groups["posterior"] |= program.as_variables(prefix, term, completed, self.chains)
         self._learned = SampledPosterior(state, groups, closed)
         return self
+
+    def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
+        self.class_prior = class_prior
+        self._learned = replace(self._posterior, state=replace(self._state, classes=classes))
 
     def to_pymc(self) -> Any:
         """Return the `pymc.Model` that was sampled."""

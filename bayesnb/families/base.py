@@ -15,6 +15,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from bayesnb.priors.by_class import PriorsByClass, each_prior
 from bayesnb.priors.distributions import Prior, class_axis, for_classes
@@ -251,7 +252,17 @@ class Term(ABC):
 
     def encoded(self, table: Table) -> Any:
         """Do `encode` once for a block of rows. The result is shared, and must not be changed."""
-        return table.remember(self, lambda: self.encode(table))
+        if not table.hidden:
+            return table.remember(self, lambda: self.encode(table))
+        shown = np.array([column not in table.hidden for column in self.columns])
+        return table.remember(self, lambda: self.hidden(self.encoded(table.unhidden), shown))
+
+    def hidden(self, data: Any, shown: Array) -> Any:
+        """Make the encoded columns missing, but for those that a mask shows."""
+        if sparse.issparse(data):
+            data = data @ sparse.diags_array(np.broadcast_to(shown * 1.0, data.shape[1]))
+            return sparse.csr_array(data).sorted_indices()
+        return np.where(shown, data, np.nan if data.dtype.kind == "f" else -1)
 
     def ignored(self, table: Table) -> tuple[Array, Array]:
         """Count each row's missing cells, and its unseen levels or words."""

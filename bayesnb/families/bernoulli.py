@@ -85,7 +85,7 @@ class BernoulliTerm(CategoricalTerm):
         return Counts(counts.reshape(-1, target.n_classes), self.levels)
 
     def scores(self, table: Table, estimate: Estimate, left_out: Target | None = None) -> Array:
-        if not table.is_sparse or (left_out and left_out.weights is not None):
+        if not table.is_sparse or table.hidden or (left_out and left_out.weights is not None):
             return super().scores(table, estimate, left_out)
         ones, gaps = self._ones_and_gaps(table)
 
@@ -105,7 +105,7 @@ class BernoulliTerm(CategoricalTerm):
         return replace_own(other, left_out.codes, own_class(own, left_out.codes))
 
     def summed_cumulants(self, table: Table) -> Array:
-        if not table.is_sparse:
+        if not table.is_sparse or table.hidden:
             return super().summed_cumulants(table)
         cumulants = self.dirichlet.cumulant_table
         sums = _add_up(cumulants.reshape(len(cumulants), -1), *self._ones_and_gaps(table))

@@ -187,6 +187,9 @@ class HurdleTerm(HasParameters, HasProgram):
             (self.rest, rest if self.unbounded else rest.astype(np.intp)),
         ]
 
+    def hidden(self, data: Array, shown: Array) -> Array:
+        return np.hstack([term.hidden(x, shown) for term, x in self._both(data)])
+
     def ignored(self, table: Table) -> tuple[Array, Array]:
         missing, unseen = self.rest.ignored(self.family._others(table))
         return (missing - self.family._is_at(table.numbers(self.columns)).sum(axis=1)).clip(

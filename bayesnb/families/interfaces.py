@@ -122,10 +122,6 @@ class SharesByShapley(Term):
     def line_names(self) -> Columns:
         return self.columns
 
-    @abstractmethod
-    def hidden(self, data: Array, shown: Array) -> Array:
-        """Make the encoded columns missing, but for those that a mask shows."""
-
     def _split(self, table: Table, value: Callable[[Array], Array]) -> Array:
         data = self.encoded(table)
         pairs = max(2, SHAPLEY_STEPS // len(self.columns))

@@ -11,7 +11,7 @@ from bayesnb.priors.dirichlet_tables import DirichletTables, cleared, gamma_cumu
 from bayesnb.priors.distributions import Dirichlet
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.statistics.base import subtract_counts
-from bayesnb.support.checks import listed, shown
+from bayesnb.support.checks import listed, shown, unknown
 from bayesnb.support.indexing import take_classes
 from bayesnb.support.labelled import as_series
 from bayesnb.support.numerics import Array, log, log_gamma_draws
@@ -68,6 +68,15 @@ class Classes:
         labels = as_labels(labels)
         declared = read_target(labels, None, len(labels))[0].labels
         return replace(self, declared=join_labels(self.declared, declared))
+
+    def with_prior(self, class_prior: Any) -> Self:
+        new = self.start(class_prior)
+        for label in () if new.prior_labels is None else new.prior_labels:
+            if find_labels(self.labels, [label])[0] < 0:
+                raise unknown("class", label, self.labels.tolist())
+        changed = replace(self, prior=new.prior, prior_labels=new.prior_labels, fixed=new.fixed)
+        changed.check(BAYES)
+        return changed
 
     def on(self, labels: Array) -> tuple[Self, Array]:
         """Move to other labels. Also return where each was before, negative for a new one."""

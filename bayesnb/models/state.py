@@ -148,6 +148,10 @@ class State:
         stays = (classes.counts > 0) | (find_labels(classes.declared, classes.labels) >= 0)
         return replace(self, classes=classes, terms=terms).on(classes.labels[stays])
 
+    def scaled(self, factor: float) -> Self:
+        classes = replace(self.classes, counts=self.classes.counts * factor)
+        return replace(self, classes=classes, terms=tuple(t.scaled(factor) for t in self.terms))
+
     def check_mergeable(self, other: Self) -> None:
         labels = join_labels(self.classes.labels, other.classes.labels)
         a, b = (state.classes.on(labels)[0] for state in (self, other))

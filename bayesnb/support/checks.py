@@ -66,3 +66,9 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {listed(choices)}; got {shown(value)}.")
     return value
+
+
+def check_factor(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise ValueError(f"factor must be above 0 and at most 1; got {shown(value)}.")
+    return float(value)

@@ -1,7 +1,7 @@
 """One view of arrays, sparse matrices and frames: named columns, read on demand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self, TypeAlias, TypeVar
@@ -61,6 +61,8 @@ class Table(ABC):
         Whether the whole input, of which this may be a block, repays a compiled kernel.
     documents : bool
         Whether the input was a flat sequence of strings or token lists.
+    hidden : set of columns
+        Those that terms must leave out, even where an empty cell is evidence. See `hiding`.
     keeps_tokens : bool
         Whether to hold every text's tokens however many rows there are, for a fit in many passes.
     whole : (Table, rows) or None
@@ -69,6 +71,8 @@ class Table(ABC):
 
     named = False
     keeps_tokens = False
+    hidden: frozenset[Column] = frozenset()
+    unhidden: "Table"
     documents = False
     is_sparse = False
     categorical: frozenset[int] = frozenset()
@@ -101,6 +105,8 @@ class Table(ABC):
     def rows(self, which: slice | Array) -> Self:
         if isinstance(which, slice) and which.indices(self.n_rows) == (0, self.n_rows, 1):
             return self
+        if self.hidden:
+            return self.unhidden.rows(which).hiding(self.hidden)
         table = copy(self)
         table.data, table._remembered = self._take(which), {}
         table._input = self._input or self
@@ -108,6 +114,16 @@ class Table(ABC):
         is_slice = isinstance(which, slice)
         table.n_rows = len(range(self.n_rows)[which] if is_slice else which)  # type: ignore
         return table
+
+    def hiding(self, columns: Iterable[Column]) -> Any:
+        """Return these rows as if some columns had not been looked at, with no new encoding."""
+        table = copy(self.unhidden if self.hidden else self)
+        table.hidden, table.unhidden = (
+            self.hidden | frozenset(columns),
+            self.unhidden if self.hidden else self,
+        )
+        table.large, table._remembered = False, {}
+        return table if table.hidden else self
 
     def _take(self, which: slice | Array) -> Any:
         return self.data[which]
