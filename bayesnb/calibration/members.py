@@ -80,7 +80,9 @@ class Member:
         ]
         lengths = self.source.log_lengths(table)
         weights, doubt = weighting.weights(lengths), weighting.log_weight_variances(lengths)
-        for term, source, (row, name, value, score), variances in self.source.shares(table):
+        for term, source, (row, name, value, score), variances in self.source.shares(
+            table, weights
+        ):
             odds, sides = (
                 contrast(score, pair[:, row]),
                 [own_class(variances, k[row]) for k in pair],

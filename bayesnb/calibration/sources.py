@@ -151,9 +151,12 @@ class TermScores:
                 shared[:, place] = weights[:, place].sum(axis=1, keepdims=True)
         return shared
 
-    def shares(self, table: Table) -> Iterator[tuple[Term, Array, Shares, Array]]:
+    def shares(self, table: Table, weights: Array) -> Iterator[tuple[Term, Array, Shares, Array]]:
         """Yield each term, its lines' sources, the lines, and their variances (lines, classes)."""
         for term, place in self._slices():
+            if _is_mixture(term):
+                yield self._shares_of_graphs(term, table, weights[0, place], place.start)
+                continue
             finish = partial(self._relative, soft_clip=term.unbounded)
             shares, doubtful = (
                 term.shares(table, self.estimate, finish),
@@ -168,6 +171,24 @@ class TermScores:
                 scores = finish(whole[shares.row, shares.name % len(term.names)])
                 variances *= self._soft_clip_slopes(scores) ** 2
             yield term, place.start + shares.name % (place.stop - place.start), shares, variances
+
+    def _shares_of_graphs(
+        self, term: GraphTerm, table: Table, weights: Array, start: int
+    ) -> tuple[Term, Array, Shares, Array]:
+        """Split the graphs' weighted sum among the columns, in units of the heaviest graph."""
+        ratios = weights / weights.max()
+
+        def weighted(codes: Array) -> Array:
+            scores = term.graph_scores(codes, self.estimate).swapaxes(1, 2)
+            return self._relative(scores, False) @ ratios
+
+        shares = term.shares_of(table, weighted)
+        sources = np.full(len(shares.row), start + weights.argmax())
+        return term, sources, shares, term.share_variances(table) * ratios.sum() ** 2
+
+    def by_term(self, weights: Array) -> list[tuple[Term, Array]]:
+        """Give each term its sources' weights."""
+        return [(term, weights[place]) for term, place in self._slices()]
 
     def _with_finite_texts(self, shares: Shares, variances: Array) -> tuple[Shares, Array]:
         """Give just one line to a text that is impossible in some class."""

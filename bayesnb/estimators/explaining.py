@@ -51,7 +51,8 @@ class Explains(Classifier):
     ) -> pd.DataFrame:
         """Split log P(target | row) − log P(against | row) among the columns and words.
 
-        A mixture of models has no such split, and raises TypeError saying what to use instead.
+        Where the log odds are not a sum over the columns, a column's share is its Shapley value:
+        what filling its cell adds, averaged over the orders in which the cells could be filled.
 
         Parameters
         ----------
@@ -138,6 +139,11 @@ class Explains(Classifier):
             raise TypeError(
                 f"{type(self).__name__}'s scores are not a product of probabilities, so it has no "
                 "worked solution. Use explain, or the worked solution of a NaiveBayes."
+            )
+        if any(term.n_components > 1 for term in self._state.terms):
+            raise TypeError(
+                "An average of graphs is not a product of probabilities, so it has no worked "
+                "solution. Use explain, or the worked solution of a SPODE or a TAN."
             )
         shares = shares_of_row(self._state, table, self._estimate)
         return solve(self._state, table, shares, self._estimate, self.predict(table)[0])

@@ -13,14 +13,15 @@ from bayesnb.models.classes import Classes
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
-from bayesnb.results.explanation import Lines
+from bayesnb.results.explanation import Lines, lines_of
+from bayesnb.results.sampled_lines import sampled_lines
 from bayesnb.results.summary import HEADINGS, summary_frame
 from bayesnb.sampling import program
 from bayesnb.sampling.containers import to_container
 from bayesnb.sampling.nuts import run_nuts
 from bayesnb.sampling.posterior import SampledPosterior, draws_of
 from bayesnb.support.checks import check_fraction, check_whole, listed, warn
-from bayesnb.support.numerics import Array
+from bayesnb.support.numerics import Array, softmax
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import labelled_rows
 
@@ -147,10 +148,12 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
         draws: int | None,
         rng: np.random.Generator,
     ) -> list[Lines]:
-        raise TypeError(
-            "MCMCNaiveBayes averages over whole draws, so its log odds are not a sum over columns. "
-            "Read summary() or idata_, or explain a NaiveBayes fitted on the same rows."
-        )
+        posterior, options = self._posterior, (pair, ci_prob, draws, rng)
+        exact, sampled = posterior.exact, list(posterior.sampled.values())
+        return [
+            *lines_of(exact, table, BAYES, softmax(scores), *options),
+            *sampled_lines(sampled, posterior.n_draws, table, exact.joint(table, BAYES), *options),
+        ]
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each parameter's posterior mean and interval, as `NaiveBayes.summary` does."""

@@ -9,24 +9,27 @@ import numpy as np
 
 from bayesnb.families.base import Cells, Shares, Term
 from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.interfaces import SharesByShapley
 from bayesnb.networks.conditionals import Conditionals
 from bayesnb.networks.counting import count_tables
 from bayesnb.networks.draws import draw_mixture, draw_one_graph, summed_out_cumulants
 from bayesnb.networks.elimination import plan_eliminations, sum_out
 from bayesnb.networks.layout import Graph, Layout
+from bayesnb.networks.super_parents import SuperParent, super_parent
 from bayesnb.priors.estimates import BAYES, MAP, Estimate
 from bayesnb.statistics.base import subtract_counts
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import listed
 from bayesnb.support.indexing import LookupTable, lookup_sums, replace_own, take_classes
 from bayesnb.support.numerics import Array, log_sum_exp, softmax
+from bayesnb.support.shapley import shapley_values
 from bayesnb.tables.levels import MISSING, UNSEEN
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
 
 
 @dataclass(frozen=True, eq=False)
-class GraphTerm(Term):
+class GraphTerm(SharesByShapley):
     """`margins` hold the levels and the tables with no parents, and `counts` all the others.
 
     Rows are read as each node's position among its levels. A row counts in the tables where it
@@ -172,6 +175,9 @@ class GraphTerm(Term):
         codes = self.encoded(table)
         return (codes == MISSING).sum(axis=1), (codes == UNSEEN).sum(axis=1)
 
+    def _super_parent(self, graph: int, estimate: Estimate) -> SuperParent | None:
+        return super_parent(self.layout, graph, self.conditionals(estimate).table.logs)
+
     def _pieces(
         self, codes: Array, estimate: Estimate, left_out: Target | None, by_node: bool
     ) -> Iterator[tuple[Array, list[tuple[Array, Array, Array]]]]:
@@ -208,6 +214,12 @@ class GraphTerm(Term):
                 others = read(cells, tables.left_out_tables[0])
                 direct = replace_own(others, own, own_logs if by_node else own_logs.sum(axis=1))
                 direct[unlearned] = np.nan
+            quick = incomplete and left_out is None and not by_node
+            if quick and (parent := self.cached(self._super_parent, number, estimate)):
+                rows, logs = parent.summed_out(codes)
+                direct[rows] += logs
+                yield direct, []
+                continue
             plans = plan_eliminations(layout, number, codes, self.n_classes) if incomplete else ()
             summed = []
             for plan in plans:
@@ -309,16 +321,49 @@ class GraphTerm(Term):
         lookup = LookupTable(table[:-2])
         return np.stack([lookup.sums(cells) for cells in each], axis=1)
 
-    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
-        for alone in np.eye(len(self.columns)):
-            yield self.draw(self.encoded(table), chosen, rng, alone)
+    # One graph is a sum over its nodes. Only a mixture needs Shapley values.
 
     def shares(
         self, table: Table, estimate: Estimate, finish: Callable[[Array], Array] = np.asarray
     ) -> Shares:
+        if not self.is_mixture:
+            return Term.shares(self, table, estimate, finish)
+        return table.remember(
+            (self, "shares", estimate, finish),
+            lambda: self.shares_of(table, lambda codes: finish(self.total_scores(codes, estimate))),
+        )
+
+    def shares_of(self, table: Table, score: Callable[[Array], Array]) -> Shares:
+        """Split any score of the codes, (rows, classes), among the columns by Shapley values."""
+
+        def finite_and_not(codes: Array) -> Array:
+            scores = score(codes)
+            impossible = np.isneginf(scores)
+            return np.stack([np.where(impossible, 0.0, scores), impossible], axis=2)
+
+        # The columns that help to make a class impossible each get an infinite share.
+        finite, blame = np.moveaxis(self._split(table, finite_and_not), 2, 0)
+        return self._lines(table, self._if_filled(table, np.where(blame > 1e-9, -np.inf, finite)))
+
+    def _if_filled(self, table: Table, lines: Array) -> Array:
+        """Clear the rounding from the lines of missing cells."""
+        return np.where(self.encoded(table).T.reshape(-1, 1) >= 0, lines, 0.0)
+
+    def share_variances(self, table: Table) -> Array:
+        if not self.is_mixture:
+            return Term.share_variances(self, table)
+        codes = self.encoded(table)
+        # A variance involves at most a node and its parent, so one pair of orders is exact.
+        parts = shapley_values(
+            lambda shown: self.variances(self.hidden(codes, shown)).mean(axis=1), codes.shape[1], 1
+        )
+        return self._if_filled(table, np.abs(parts).reshape(-1, self.n_classes))
+
+    def share_cumulants(self, table: Table) -> Array:
+        return (SharesByShapley if self.is_mixture else Term).share_cumulants(self, table)
+
+    def draw_shares(self, table: Table, chosen: Array, rng: np.random.Generator) -> Iterator[Array]:
         if self.is_mixture:
-            raise TypeError(
-                "An average of graphs is not a sum over columns. Explain a SPODE or a TAN fitted "
-                "on the same rows, or use predict_uncertainty."
-            )
-        return super().shares(table, estimate, finish)
+            return super().draw_shares(table, chosen, rng)
+        codes = self.encoded(table)
+        return (self.draw(codes, chosen, rng, alone) for alone in np.eye(len(self.columns)))

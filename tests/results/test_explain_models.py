@@ -79,9 +79,8 @@ def test_a_stack_says_what_to_use_instead():
 
 def test_a_mixture_says_what_to_use_instead():
     model = bnb.AODE().fit(X, y)
-    for call in (model.explain, model.worked_solution):
-        with pytest.raises(TypeError, match="not a sum over columns.*TAN"):
-            call(X[:1])
+    with pytest.raises(TypeError, match="no worked solution.*TAN"):
+        model.worked_solution(X[:1])
     with pytest.raises(TypeError, match="one graph"):
         bnb.plots.graph(model)
     assert "Binned" in Page(model).texts
