@@ -29,7 +29,8 @@ class Forest:
     """Nodes of all trees, the roots first.
 
     A row goes to node `child` + 1 if `low` < its value in `column` <= `high`, else to `child`.
-    A leaf is its own child.
+    A leaf is its own child. A missing value goes right where `gap_goes_right` says: as one random
+    training row did at that node, so that over many trees the cell is marginalised out.
     """
 
     n_trees: int
@@ -41,6 +42,7 @@ class Forest:
     leaf_prior_rows: float = 0.1
     # Added to every probability: a forest that agrees with itself can still be wrong.
     floor: float = 0.02
+    gap_goes_right: Array | None = None
 
     @classmethod
     def fit(
@@ -51,7 +53,10 @@ class Forest:
         trees = TREES * int(np.clip(500 // len(x), 1, 3))
         share = min(SEEN_SHARE, MOST_SEEN_ROWS / len(x)) * weights.clip(max=1)
         seen = rng.permuted(np.arange(trees) < (share * trees).clip(min=1), axis=1)
-        forest = cls(trees, *_grow(x, ordered, truth, n_classes, seen, rng), np.zeros(0))
+        column, low, high, child, right = _grow(
+            _filled(x, rng), ordered, truth, n_classes, seen, rng
+        )
+        forest = cls(trees, column, low, high, child, np.zeros(0), gap_goes_right=right)
         leaves = forest.leaves(x)
         cells = leaves.ravel(), truth.repeat(trees)
         counts = sparse.csr_array((weights.repeat(trees), cells), (len(forest.child), n_classes))
@@ -63,14 +68,18 @@ class Forest:
         result = np.empty((len(x), self.n_trees), dtype=np.intp)
         for rows in blocks(len(x), self.n_trees):
             values, nodes = x[rows].ravel(), result[rows].reshape(-1)
-            moving = np.arange(len(nodes))
+            moving, gaps = (
+                np.arange(len(nodes)),
+                self.gap_goes_right if np.isnan(values).any() else None,
+            )
             starts, here = moving // self.n_trees * x.shape[1], moving % self.n_trees
             while len(moving):
                 for _ in range(3):
                     value = values[starts + self.column[here]]
-                    here = self.child[here] + (
-                        (self.low[here] < value) & (value <= self.high[here])
-                    )
+                    right = (self.low[here] < value) & (value <= self.high[here])
+                    if gaps is not None:
+                        right |= np.isnan(value) & gaps[here]
+                    here = self.child[here] + right
                 nodes[moving] = here
                 inner = np.flatnonzero(self.child[here] != here)
                 moving, starts, here = moving[inner], starts[inner], here[inner]
@@ -105,9 +114,18 @@ class Forest:
         return np.array([scores, zeta(2, rows[:, None] * np.exp(scores) + 1)])
 
 
+def _filled(x: Array, rng: np.random.Generator) -> Array:
+    """Give each missing cell a random value of its column, for growing the trees."""
+    x = x.copy()
+    for values in x.T:
+        if (gaps := np.isnan(values)).any():
+            values[gaps] = 0.0 if gaps.all() else rng.choice(np.sort(values[~gaps]), gaps.sum())
+    return x
+
+
 def _grow(
     x: Array, ordered: Array, truth: Array, n_classes: int, seen: Array, rng: np.random.Generator
-) -> tuple[Array, Array, Array, Array]:
+) -> list[Array]:
     """Split every node of every tree, a level at a time. An entry is one row in one tree."""
     row, node = np.nonzero(seen)
     identity = x @ rng.random(x.shape[1])
@@ -126,18 +144,19 @@ def _grow(
         number = np.cumsum(splits) - 1
         row, node = row[splits[node]], number[node[splits[node]]]
         column, low, high = np.zeros(width, np.intp), *np.zeros((2, width), np.float32)
+        by_chance = np.zeros(width, bool)
         if splits.any():
             proposals = _propose(x[one[splits]], x[other[splits]], ordered, rng)
             best, goes_right = _best_splits(x, row, node, truth[row], n_classes, *proposals)
             column[splits], low[splits], high[splits] = (
                 p[best, np.arange(len(best))] for p in proposals
             )
+            by_chance[np.flatnonzero(splits)[node[::-1]]] = goes_right[::-1]
             node = 2 * node + goes_right
         child = np.where(splits, first + width + 2 * number, first + np.arange(width))
-        levels.append((column, low, high, child))
+        levels.append((column, low, high, child, by_chance))
         first, width = first + width, 2 * int(splits.sum())
-    column, low, high, child = map(np.concatenate, zip(*levels, strict=True))
-    return column, low, high, child
+    return list(map(np.concatenate, zip(*levels, strict=True)))
 
 
 def _propose(
