@@ -1,16 +1,17 @@
 """A source with its fitted weights, and a stack of such members."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from bayesnb.calibration.sources import Source, TermScores
-from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
+from bayesnb.calibration.weights import SourceScores, Spreads, Weighting, score_products
 from bayesnb.results.explanation import Lines, contrast, prior_lines
-from bayesnb.support.indexing import as_objects, own_class
-from bayesnb.support.numerics import Array, log_softmax
+from bayesnb.support.indexing import as_objects, own_class, take_classes
+from bayesnb.support.numerics import Array, divide, log_softmax
+from bayesnb.tables.levels import Levels
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
@@ -20,12 +21,16 @@ MOST_VARIANCE = 1e4
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """`base` is the log class prior that the source's scores lack, or zeros."""
+    """`base` is the log class prior that the source's scores lack, or zeros.
+
+    `products` are the `score_products` so far, in a member that can go on learning.
+    """
 
     name: str
     source: Source
     weighting: Weighting
     base: Array
+    products: Array | None = None
 
     @classmethod
     def fit(
@@ -44,13 +49,37 @@ class Member:
 
     @classmethod
     def of_terms(
-        cls, name: str, source: TermScores, scored: SourceScores, target: Target, totals: Array
+        cls,
+        name: str,
+        source: TermScores,
+        scored: SourceScores,
+        target: Target,
+        totals: Array,
+        earlier: "EarlierMember | None" = None,
     ) -> tuple[Self, Array]:
-        """`totals` are the class counts of all the rows, of which `target` may be a sample."""
+        """`totals` are the class counts of all these rows, of which `target` may be a sample."""
+        products, rows, known = score_products(scored.values), target.totals().sum(), None
+        typical = divide(scored.log_lengths.sum(axis=0), len(target.codes))
+        if earlier is None:
+            centre, copies, coupling = source.prior(products, typical)
+        else:
+            old, classes, factor, earlier_rows = earlier
+            assert isinstance(old.source, TermScores)
+            assert old.products is not None
+            names, texts = old.source.names(), len(old.weighting.typical_lengths)
+            places = Levels(tuple(names)).find(source.names())
+            products += factor * take_classes(take_classes(old.products, places).T, places)
+            centre, copies, coupling = source.prior(products, typical)
+            of_texts = places[len(places) - len(typical) :] - (len(names) - texts)
+            known = old.weighting.as_earlier(places, of_texts, classes, centre, factor)
+            rows += factor * earlier_rows
         # With few rows the columns' own weights would fit noise, so they stay near the temperature.
-        spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, target.totals().sum() ** 0.5 / 18))
+        spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, max(rows, 1) ** 0.5 / 18))
         base = log_softmax(np.log1p(totals), axis=0)
-        return cls.fit(name, source, scored, target, base, *source.prior(scored), spreads)
+        member, logs = cls.fit(
+            name, source, scored, target, base, centre, copies, spreads, coupling, known
+        )
+        return replace(member, products=products), logs
 
     def log_proba(self, table: Table) -> Array:
         return log_softmax(self.weighting.logits(self.source.scores(table), self.base))
@@ -91,6 +120,15 @@ class Member:
             figures = weights[row, source] * (odds + z * deviation)
             lines.append(Lines(row, as_objects(term.line_names)[name], value, figures))
         return lines
+
+
+class EarlierMember(NamedTuple):
+    """`classes` gives each class's place in the member, and `factor` multiplies its rows."""
+
+    member: Member
+    classes: Array
+    factor: float
+    rows: float
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Protocol, TypeGuard
 
 import numpy as np
 
+from bayesnb.calibration.experts import expert_shares
 from bayesnb.calibration.weights import SourceScores, overlap
 from bayesnb.families.base import Shares, Term
 from bayesnb.families.multinomial import MultinomialTerm
@@ -53,7 +54,7 @@ class TermScores:
         ordered = sorted(terms, key=lambda term: term.has_length)
         return cls(tuple(ordered), estimate, n_classes)
 
-    def _slices(self) -> Iterator[tuple[Term, slice]]:
+    def slices(self) -> Iterator[tuple[Term, slice]]:
         start = 0
         for term in self.terms:
             stop = start + len(self._names(term))
@@ -80,7 +81,7 @@ class TermScores:
 
     def scores(self, table: Table, left_out: Target | None = None) -> SourceScores:
         scores = np.empty((table.n_rows, self.n_classes, len(self.names())))
-        for term, place in self._slices():
+        for term, place in self.slices():
             if self._is_wide(term):
                 scores[:, :, place.start] = self._summed(term, table, left_out)
                 continue
@@ -106,24 +107,28 @@ class TermScores:
             total[rows] = self._relative(part.swapaxes(1, 2), term.unbounded).sum(axis=2)
         return total
 
-    def prior(self, scored: SourceScores) -> tuple[Array, Array]:
-        """Give the prior's log weights, under which columns that say the same share one weight."""
-        copies, redundancy = overlap(scored.values)
+    def prior(self, products: Array, typical_lengths: Array) -> tuple[Array, Array, Array]:
+        """Give the prior's log weights, each source's copies, and its coupling to the temperature.
+
+        Columns that say the same share one weight.
+        """
+        copies, redundancy = overlap(products)
         # A typical text starts at the weight that its length earns if its words overlap a little.
-        redundancy[len(redundancy) - scored.log_lengths.shape[1] :] *= np.exp(
-            scored.log_lengths.mean(axis=0) / 4
-        )
-        for term, place in self._slices():
+        redundancy[len(redundancy) - len(typical_lengths) :] *= np.exp(typical_lengths / 4)
+        for term, place in self.slices():
             if _is_mixture(term):
                 copies[place], redundancy[place] = 1.0, 1.5 * (place.stop - place.start)
             elif self._is_wide(term):
                 redundancy[place] *= len(term.names) ** 0.25
-        return -np.log(redundancy), copies
+        # What an expert stated is not tempered for the faults of what the rows taught.
+        stated = expert_shares(self.terms)
+        coupling = np.array([1 - stated.get(name, 0.0) for name in self.names()])
+        return -np.log(redundancy) * coupling, copies, coupling
 
     def scores_and_variances(self, table: Table) -> tuple[SourceScores, Array]:
         scored = self.scores(table)
         variances = np.empty(scored.values.shape)
-        for term, place in self._slices():
+        for term, place in self.slices():
             data = term.encoded(table)
             for rows in blocks(table.n_rows, term.score_width(data, None), 2**17):
                 own, scores = (
@@ -146,14 +151,14 @@ class TermScores:
 
     def shared_weights(self, weights: Array) -> Array:
         shared = weights.copy()
-        for term, place in self._slices():
+        for term, place in self.slices():
             if term.n_components > 1:
                 shared[:, place] = weights[:, place].sum(axis=1, keepdims=True)
         return shared
 
     def shares(self, table: Table, weights: Array) -> Iterator[tuple[Term, Array, Shares, Array]]:
         """Yield each term, its lines' sources, the lines, and their variances (lines, classes)."""
-        for term, place in self._slices():
+        for term, place in self.slices():
             if _is_mixture(term):
                 yield self._shares_of_graphs(term, table, weights[0, place], place.start)
                 continue
@@ -188,7 +193,7 @@ class TermScores:
 
     def by_term(self, weights: Array) -> list[tuple[Term, Array]]:
         """Give each term its sources' weights."""
-        return [(term, weights[place]) for term, place in self._slices()]
+        return [(term, weights[place]) for term, place in self.slices()]
 
     def _with_finite_texts(self, shares: Shares, variances: Array) -> tuple[Shares, Array]:
         """Give just one line to a text that is impossible in some class."""

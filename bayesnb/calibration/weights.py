@@ -1,7 +1,7 @@
 """Weigh several sources of log scores so that their sum predicts well.
 
     logit = base + offset + Σ weight × score
-    log weight = temperature + the source's own part − decay × log(length / typical length)
+    log weight = centre + temperature + the source's own part − decay × log(length / typical)
 
 Every parameter has a Normal prior. The fit is the posterior mode, and the doubt about it is the
 Laplace approximation.
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bayesnb.support.blocks import blocks
-from bayesnb.support.indexing import is_own, own_class
+from bayesnb.support.indexing import is_own, own_class, take_classes
 from bayesnb.support.numerics import Array, divide, log_softmax, softmax
 from bayesnb.tables.target import Target
 
@@ -45,6 +45,14 @@ class Spreads(NamedTuple):
     weight: float = 1.0
     decay: float = 0.5
     offset: float = 0.5
+
+
+class Earlier(NamedTuple):
+    """What earlier rows said of the parameters: log likelihood pull·θ − θ·information·θ / 2."""
+
+    information: Array
+    pull: Array
+    typical_lengths: Array
 
 
 class Jacobian(NamedTuple):
@@ -82,13 +90,16 @@ class Jacobian(NamedTuple):
 class Weighting:
     """`mode` holds the temperature, then the sources' own parts, the decays and the offsets.
 
-    `centre` is added to the log weights, and `root` is the Cholesky factor of the precision.
+    `root` is the Cholesky factor of the precision, of which `prior_precision` is the prior's part.
+    `coupling` is how far each source follows the temperature, if not fully.
     """
 
     centre: Array
     typical_lengths: Array
     mode: Array
     root: Array
+    coupling: Array | None = None
+    prior_precision: Array | None = None
 
     @classmethod
     def fit(
@@ -99,6 +110,8 @@ class Weighting:
         centre: Array,
         copies: Array,
         spreads: Spreads,
+        coupling: Array | None = None,
+        earlier: Earlier | None = None,
     ) -> Self:
         """Climb to the mode by Fisher scoring, halving any step that does not help."""
         _, classes, sources = scored.values.shape
@@ -108,16 +121,24 @@ class Weighting:
         precision[1 : 1 + sources] /= copies
 
         truth, counts = target.codes, target.row_weights()
-        typical = counts @ scored.log_lengths / counts.sum()
+        typical = divide(counts @ scored.log_lengths, counts.sum())
+        known, pull = np.diag(precision), np.zeros(len(precision))
+        if earlier is not None:
+            known, pull = known + earlier.information, earlier.pull
+            typical = np.where(np.isnan(earlier.typical_lengths), typical, earlier.typical_lengths)
 
         def at(mode: Array) -> tuple[Weighting, Array, float]:
-            weighting = cls(centre, typical, mode, np.zeros(0))
+            weighting = cls(centre, typical, mode, np.zeros(0), coupling)
             logs = log_softmax(weighting.logits(scored, base))
-            return weighting, logs, precision @ mode**2 / 2 - counts @ own_class(logs, truth)
+            return (
+                weighting,
+                logs,
+                (known @ mode / 2 - pull) @ mode - counts @ own_class(logs, truth),
+            )
 
-        weighting, logs, loss = at(np.zeros(len(precision)))
+        weighting, logs, loss = at(pull if earlier is None else np.linalg.solve(known, pull))
         for _ in range(MOST_STEPS):
-            slope, curvature = precision * weighting.mode, np.diag(precision)
+            slope, curvature = known @ weighting.mode - pull, known.copy()
             for rows in blocks(len(truth), classes * (len(precision) - classes), 2**20):
                 jacobian = weighting._jacobian(scored.rows(rows), np.exp(logs[rows]))
                 slope -= counts[rows] @ jacobian.of_class(truth[rows])
@@ -130,7 +151,39 @@ class Weighting:
             while (trial := at(weighting.mode - step))[2] > loss and np.abs(step).max() > 1e-9:
                 step /= 2
             weighting, logs, loss = trial
-        return cls(centre, typical, weighting.mode, np.tril(factor[0]))
+        return cls(centre, typical, weighting.mode, np.tril(factor[0]), coupling, precision)
+
+    @cached_property
+    def _coupling(self) -> Array:
+        return np.ones(len(self.centre)) if self.coupling is None else self.coupling
+
+    def as_earlier(
+        self, sources: Array, texts: Array, classes: Array, centre: Array, factor: float
+    ) -> Earlier:
+        """Restate what was learned for a new fit, about a new `centre`.
+
+        The three arrays give the place here of each of that fit's parts, negative for a new one.
+        """
+        assert self.prior_precision is not None
+        starts = np.cumsum([1, len(self.centre), len(self.typical_lengths)])
+        parts = (
+            np.where(p < 0, -1, p + start)
+            for p, start in zip([sources, texts, classes], starts, strict=True)
+        )
+        places, precision = np.concatenate([[0], *parts]), self.root @ self.root.T
+        information = take_classes(
+            take_classes(precision - np.diag(self.prior_precision), places).T, places
+        )
+        moved = take_classes(self.centre, sources) - centre
+        pull = (
+            take_classes(precision @ self.mode, places)
+            + information[:, 1 : 1 + len(sources)] @ moved
+        )
+        return Earlier(
+            factor * information,
+            factor * pull,
+            np.append(self.typical_lengths, np.nan)[texts.clip(-1)],
+        )
 
     def draw(self, draws: int, rng: np.random.Generator) -> Array:
         """Draw the parameters: (draws, parameters)."""
@@ -141,7 +194,7 @@ class Weighting:
         """Return the sources' weights, (..., sources), for many rows or for many draws."""
         parameters = self.mode if parameters is None else parameters
         sources, texts = len(self.centre), len(self.typical_lengths)
-        logs = self.centre + parameters[..., :1] + parameters[..., 1 : 1 + sources]
+        logs = self.centre + self._coupling * parameters[..., :1] + parameters[..., 1 : 1 + sources]
         decay = (log_lengths - self.typical_lengths) * parameters[
             ..., 1 + sources : 1 + sources + texts
         ]
@@ -183,8 +236,11 @@ class Weighting:
         sources, texts = len(self.centre), len(self.typical_lengths)
         own, decay = 1 + np.arange(sources), 1 + sources + np.arange(texts)
         c, longer = self.covariance, log_lengths - self.typical_lengths
-        result = np.tile(c[0, 0] + 2 * c[0, own] + c[own, own], (len(longer), 1))
-        cross = c[0, decay] + c[own[sources - texts :], decay]
+        result = np.tile(
+            self._coupling * (self._coupling * c[0, 0] + 2 * c[0, own]) + c[own, own],
+            (len(longer), 1),
+        )
+        cross = self._coupling[sources - texts :] * c[0, decay] + c[own[sources - texts :], decay]
         result[:, sources - texts :] += longer * (longer * c[decay, decay] - 2 * cross)
         return result
 
@@ -194,7 +250,7 @@ class Weighting:
         result = np.empty((rows, classes, 1 + sources + texts))
         weighted = result[..., 1 : 1 + sources]
         np.multiply(scored.values, self.weights(scored.log_lengths)[:, None], out=weighted)
-        result[..., 0] = weighted @ np.ones(sources)
+        result[..., 0] = weighted @ self._coupling
         result[..., 1 + sources :] = (
             -weighted[..., sources - texts :] * (scored.log_lengths - self.typical_lengths)[:, None]
         )
@@ -216,10 +272,16 @@ class Weighting:
         return logits
 
 
-def overlap(scores: Array) -> tuple[Array, Array]:
+def score_products(scores: Array) -> Array:
+    """Sum the products of each two sources' scores, which show how far they overlap."""
+    flat = (scores - scores.mean(axis=1, keepdims=True)).reshape(
+        np.prod(scores.shape[:2]), scores.shape[2]
+    )
+    return flat.T @ flat
+
+
+def overlap(products: Array) -> tuple[Array, Array]:
     """Count, for each source, its near copies and all the sources that say what it says."""
-    flat = (scores - scores.mean(axis=1, keepdims=True)).reshape(np.prod(scores.shape[:2]), -1)
-    products = flat.T @ flat
     shared = divide(products**2, np.outer(products.diagonal(), products.diagonal()))
     copies = (shared**16).sum(axis=1).clip(min=1)
     return copies, (copies * (shared @ (1 / copies))).clip(min=1)

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import entr
@@ -30,6 +32,9 @@ from bayesnb.support.checks import check_whole
 from bayesnb.support.numerics import Array, choose_classes, log_softmax, softmax
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import find_labels, labelled_rows
+
+# Kept outside the models, since a lock cannot be pickled or copied.
+_LOCKS: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -82,6 +87,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit first."
             ) from None
+
+    def _lock(self) -> RLock:
+        """Held from reading the state to replacing it, so that no thread's rows are lost."""
+        return _LOCKS.setdefault(self, RLock())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
@@ -282,11 +291,11 @@ class NotIncremental(AttributeError, TypeError):
     """An AttributeError too, because scikit-learn asks `hasattr(model, "partial_fit")`."""
 
 
-def _refused(name: str) -> property:
+def refused(name: str) -> property:
     def refuse(model: Classifier) -> None:
         raise NotIncremental(
-            f"{type(model).__name__} has no {name}: it is fitted on all the rows together and "
-            "cannot be updated incrementally. Call fit again with all of them."
+            f"{type(model).__name__} has no {name}: it is more than a sum of statistics, and "
+            "cannot be updated incrementally in this way. Call fit again with all the rows."
         )
 
     return property(refuse)
@@ -295,4 +304,4 @@ def _refused(name: str) -> property:
 class FittedAtOnce(Classifier):
     """A model whose fit is more than a sum of statistics."""
 
-    partial_fit, forget, merge = map(_refused, ["partial_fit", "forget", "merge"])
+    partial_fit, forget, merge = map(refused, ["partial_fit", "forget", "merge"])

@@ -1,17 +1,28 @@
 """One closed-form model, with its columns reweighted."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesnb.calibration.fitted import Fitted, calibration_rows
-from bayesnb.calibration.members import Member
+from bayesnb.calibration.fitted import (
+    Calibration,
+    Fitted,
+    calibration_rows,
+    finite_log_prior,
+    following_prior,
+)
+from bayesnb.calibration.members import EarlierMember, Member
 from bayesnb.calibration.sources import TermScores
 from bayesnb.calibration.weights import SourceScores
-from bayesnb.estimators.calibrated_base import CalibratedClassifier
+from bayesnb.estimators.calibrated_base import CalibratedClassifier, check_class_count
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.dependent import OneGraphModel
 from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.models.classes import Classes
+from bayesnb.models.copies import batch_factors, independent_rows
 from bayesnb.results.explanation import Lines
 from bayesnb.results.uncertainty import interval
 from bayesnb.support.checks import check_fraction, shown
@@ -69,6 +80,44 @@ class Calibrated(CalibratedClassifier):
             scored = source.scores(table.rows(rows), target)
         member, left_out = Member.of_terms(type(model).__name__, source, scored, target, totals)
         return Fitted(member, left_out, target, member.base)
+
+    def _updated(self, table: Table, listed: Target, classes: Any) -> Calibration:
+        """Add the rows to the statistics, and their left-out scores to what the weights rest on."""
+        fitted, model = self._calibration, self._plain_model()
+        state, old_weight = (
+            model._start_terms(fitted.state, table, listed),
+            fitted.total_weight or 0.0,
+        )
+        rows, target = independent_rows(state.observe(table, listed).terms, table, listed)
+        table = table if np.array_equal(rows, np.arange(table.n_rows)) else table.rows(rows)
+        sizes = np.array([state.classes.counts.sum(), target.totals().sum()])
+        old, new = batch_factors(sizes, np.array([old_weight, listed.totals().sum()]))
+        if new != 1:
+            target = replace(target, weights=target.row_weights() * new)
+        model._learn(state.scaled(old), table, target.labels[target.codes], classes, target.weights)
+        check_class_count(len(model.classes_), "Calibrated")
+        listed, target = listed.among(model.classes_), target.among(model.classes_)
+        earlier, places = fitted.state.classes.on(model.classes_)
+        counts = old * earlier.counts + listed.totals() * (new * sizes[1] / listed.totals().sum())
+        state = replace(model._state, classes=replace(model._state.classes, counts=counts))
+
+        source = TermScores.of(state.terms, model._estimate, len(counts))
+        rows = calibration_rows(target, len(source.names()))
+        scored, before = target.rows(rows), EarlierMember(fitted.member, places, old, sizes[0])
+        scores = source.scores(table.rows(rows), scored)
+        member, logs = Member.of_terms(
+            fitted.member.name, source, scores, scored, target.totals(), before
+        )
+        prior, total = finite_log_prior(state), old_weight + listed.totals().sum()
+        updated = replace(
+            fitted, state=state, member=replace(member, base=prior), total_weight=total
+        )
+        logs, scored = fitted.left_out_with(logs + prior - member.base, scored, state, old / new)
+        return updated.with_left_out(logs, following_prior(scored, state))
+
+    def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
+        super()._change_class_prior(class_prior, classes)
+        self.model = self._plain_model().set_params(class_prior=class_prior)
 
     def _lines(
         self,

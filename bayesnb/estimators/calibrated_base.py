@@ -9,26 +9,33 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesnb.calibration.conformal import log_odds, thresholds
-from bayesnb.calibration.fitted import Calibration, Fitted
-from bayesnb.estimators.base import FittedAtOnce
+from bayesnb.calibration.fitted import Calibration, Fitted, finite_log_prior, following_prior
+from bayesnb.calibration.kept_rows import KeptRows
+from bayesnb.calibration.members import Member
+from bayesnb.calibration.sources import TermScores
+from bayesnb.calibration.weights import SourceScores
+from bayesnb.estimators.base import refused
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.explaining import Explains
 from bayesnb.models.classes import Classes
 from bayesnb.models.copies import independent_rows
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
-from bayesnb.priors.estimates import BAYES
 from bayesnb.support.blocks import serial_blas
-from bayesnb.support.checks import check_fraction
-from bayesnb.support.indexing import own_class
-from bayesnb.support.numerics import Array, divide, stratified_uniforms
+from bayesnb.support.checks import check_factor, check_fraction
+from bayesnb.support.numerics import Array, stratified_uniforms
+from bayesnb.tables.schema import Schema
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target, labelled_rows
 
 MOST_CLASSES = 5_000
+# A first batch of fewer rows may well hold each class just once.
+FEWEST_ROWS_OF_AN_ID = 100
 
 
-class CalibratedClassifier(Explains, FittedAtOnce):
+class CalibratedClassifier(Explains):
+    forget, merge = map(refused, ["forget", "merge"])
+
     @property
     def _calibration(self) -> Calibration:
         return self._fitted("_learned")
@@ -44,7 +51,13 @@ class CalibratedClassifier(Explains, FittedAtOnce):
     @abstractmethod
     def _calibrate(self, model: ClosedFormClassifier, table: Table, target: Target) -> Fitted: ...
 
-    @serial_blas
+    @abstractmethod
+    def _updated(self, table: Table, listed: Target, classes: Any) -> Calibration:
+        """Return what is learned once these rows are too."""
+
+    def _keep(self, schema: Schema, table: Table, listed: Target) -> KeptRows | None:
+        return None
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows, with no held-out split.
 
@@ -52,33 +65,108 @@ class CalibratedClassifier(Explains, FittedAtOnce):
         but are not taken for more data, unless chance would give that many equal rows.
         """
         model = self._plain_model()
-        table, listed = labelled_rows(copy(first_table(X, model.features)), y, sample_weight)
+        table, listed = labelled_rows(first_table(X, model.features), y, sample_weight)
+        check_classes(listed, type(self).__name__)
+        blank = model._blank(table)
+        fitted = self._learn(replace(blank, classes=blank.classes.named_like(y)), table, listed)
+        fitted.state.check_labels()
+        self._learned = fitted
+        return self
+
+    @serial_blas
+    def _learn(self, blank: State, table: Table, listed: Target) -> Calibration:
+        model, table = self._plain_model(), copy(table)
         table.keeps_tokens = True
-        _check_classes(listed, type(self).__name__)
-        model._fit(table, listed.labels[listed.codes], listed.weights)
+        model._learn(blank, table, listed.labels[listed.codes], None, listed.weights)
+        schema = model._state.schema
+        kept = self._keep(schema, table, listed)
         rows, target = independent_rows(model._state.terms, table, listed)
-        _check_classes(target, type(self).__name__)
+        if len(rows) > FEWEST_ROWS_OF_AN_ID:
+            check_classes(target, type(self).__name__)
         if not np.array_equal(rows, np.arange(table.n_rows)) or listed.weights is not None:
-            table = table.rows(rows)
-            model._fit(table, target.labels[target.codes], target.weights)
+            table, blank = table.rows(rows), replace(blank, schema=replace(schema, reasons={}))
+            model._learn(blank, table, target.labels[target.codes], None, target.weights)
         listed, target = listed.among(model.classes_), target.among(model.classes_)
         member, left_out, scored, prior, notes = self._calibrate(model, table, target)
 
         # A class's total weight says nothing of its columns. It only moves the class prior.
         counts = listed.totals() * (target.totals().sum() / listed.totals().sum())
         state = replace(model._state, classes=replace(model._state.classes, counts=counts))
-        shift = state.log_prior(BAYES) - prior
-        scores = own_class(log_odds(left_out + shift), scored.codes)
-        weights = scored.row_weights() * divide(counts, target.totals())[scored.codes]
+        shift = finite_log_prior(state) - prior
         member = replace(member, base=member.base + shift)
-        self._learned = Calibration(state, member, scores, scored.codes, notes, weights)
+        fitted = Calibration(
+            state,
+            member,
+            np.zeros(0),
+            np.zeros(0),
+            notes,
+            total_weight=listed.totals().sum(),
+            kept=kept,
+        )
+        return fitted.with_left_out(left_out + shift, following_prior(scored, state))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn these rows too, in bounded memory. New classes, levels and words may come.
+
+        `classes` declares classes, as in `NaiveBayes.partial_fit`, even with no rows.
+        """
+        with self._lock():
+            model = self._plain_model()
+            if self.__sklearn_is_fitted__():
+                self._check_updatable()
+            if classes is not None and y is not None and not np.size(y):
+                if self.__sklearn_is_fitted__() and self._calibration.total_weight:
+                    raise ValueError("X has no rows. Declare further classes along with some.")
+                self._learned = self._of_priors(model.partial_fit(X, y, classes))
+            elif self.__sklearn_is_fitted__() and self._calibration.total_weight:
+                table, listed = labelled_rows(copy(self._table(X)), y, sample_weight)
+                table.keeps_tokens = True
+                with serial_blas:
+                    self._learned = self._updated(table, listed, classes)
+            else:
+                table, listed = labelled_rows(first_table(X, model.features), y, sample_weight)
+                blank = model._blank(table)
+                known = self._state.classes.declared if self.__sklearn_is_fitted__() else None
+                self._learned = self._learn(
+                    declaring(declaring(blank, known), classes), table, listed
+                )
+        return self
+
+    def _of_priors(self, model: ClosedFormClassifier) -> Calibration:
+        state, nobody = model._state, Target(model.classes_, np.zeros(0, np.int32))
+        source = TermScores.of(state.terms, model._estimate, nobody.n_classes)
+        texts = sum(term.has_length for term in state.terms)
+        scored = SourceScores(
+            np.zeros((0, nobody.n_classes, len(source.names()))), np.zeros((0, texts))
+        )
+        member, logs = Member.of_terms("priors", source, scored, nobody, nobody.totals())
+        member = replace(member, base=finite_log_prior(state))
+        return Calibration(
+            state, member, np.zeros(0), nobody.codes, log_proba=logs, total_weight=0.0
+        )
+
+    def _check_updatable(self) -> None:
+        if self._calibration.total_weight is None:
+            raise ValueError(
+                f"This {type(self).__name__} was saved by an earlier release, which did not keep "
+                "what an update needs. Fit it again on all the rows, and it can be updated."
+            )
+
+    def fade(self, factor: float) -> Self:
+        """Multiply the weight of every row so far by `factor`, which is in (0, 1].
+
+        Only the weights' ratios matter to this model, so its answers change with the next batch.
+        """
+        with self._lock():
+            fitted, factor = self._calibration, check_factor(factor)
+            self._check_updatable()
+            assert fitted.total_weight is not None
+            kept = fitted.kept and replace(fitted.kept, weights=fitted.kept.weights * factor)
+            self._learned = replace(fitted, total_weight=fitted.total_weight * factor, kept=kept)
         return self
 
     def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
-        fitted, state = self._calibration, replace(self._state, classes=classes)
-        shift = state.log_prior(BAYES) - fitted.state.log_prior(BAYES)
-        member = replace(fitted.member, base=fitted.member.base + shift)
-        self._learned = replace(fitted, state=state, member=member)
+        self._learned = self._calibration.with_classes(classes)
 
     @serial_blas
     def _scores(self, table: Table) -> Array:
@@ -116,22 +204,29 @@ class CalibratedClassifier(Explains, FittedAtOnce):
         """
         fitted, table = self._calibration, self._table(X)
         coverage = check_fraction("coverage", coverage)
-        weights = np.ones(len(fitted.truth)) if fitted.weights is None else fitted.weights
-        least = thresholds(
-            fitted.scores, Target(self.classes_, fitted.truth, weights), coverage, bool(per_class)
-        )
+        least = thresholds(fitted.scores, fitted.target, coverage, bool(per_class))
         return self._normalised(table, log_odds) >= least - 1e-9
 
 
-def _check_classes(target: Target, model: str) -> None:
-    classes, rows = target.n_classes, len(target.codes)
+def check_class_count(classes: int, model: str) -> None:
     if classes > MOST_CLASSES:
         raise ValueError(
             f"y has {classes:,} classes, and {model} takes at most {MOST_CLASSES:,}. If y is not "
             "an ID, group the rare classes or use NaiveBayes."
         )
+
+
+def check_classes(target: Target, model: str) -> None:
+    classes, rows = target.n_classes, len(target.codes)
+    check_class_count(classes, model)
     if classes >= 20 and classes > 0.8 * rows:
         raise ValueError(
             f"y looks like an ID: it has {classes:,} classes in {rows:,} rows. {model} needs "
             "classes that recur. NaiveBayes can learn from one row a class."
         )
+
+
+def declaring(state: State, classes: Any) -> State:
+    if classes is None or not len(classes):
+        return state
+    return replace(state, classes=state.classes.declaring(classes))

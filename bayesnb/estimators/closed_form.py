@@ -2,14 +2,11 @@
 
 from copy import copy
 from dataclasses import replace
-from threading import RLock
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
 from bayesnb.estimators.generative import GenerativeClassifier
 from bayesnb.models.classes import Classes
@@ -31,9 +28,6 @@ from bayesnb.support.checks import (
 from bayesnb.support.numerics import Array, softmax
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target, labelled_rows
-
-# Kept outside the models, since a lock cannot be pickled or copied.
-_LOCKS: WeakKeyDictionary[Classifier, RLock] = WeakKeyDictionary()
 
 
 class ClosedFormClassifier(GenerativeClassifier):
@@ -83,10 +77,6 @@ class ClosedFormClassifier(GenerativeClassifier):
                     "Use MCMCNaiveBayes."
                 )
         return state
-
-    def _lock(self) -> RLock:
-        """Held from reading the state to replacing it, so that no thread's rows are lost."""
-        return _LOCKS.setdefault(self, RLock())
 
     def _warn_of_changed_parameters(self) -> None:
         if changed := changed_since_fit(self._state, self):

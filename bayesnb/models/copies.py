@@ -133,3 +133,10 @@ def _rescaled(rows: Array, target: Target) -> Observations:
     kept = np.flatnonzero(weights > NEGLIGIBLE_WEIGHT)
     even = np.allclose(weights[kept], 1, rtol=0, atol=1e-9)
     return Observations(rows[kept], replace(target, weights=None if even else weights).rows(kept))
+
+
+def batch_factors(sizes: Array, weights: Array) -> list[float]:
+    """Scale batches of these effective sizes and total weights as one fit would have."""
+    shares = (weights / weights.sum()).clip(min=1e-100)
+    factors = shares * np.exp(shares @ np.log(sizes / shares)) / sizes
+    return np.where(np.abs(factors - 1) < 1e-9, 1.0, factors).tolist()

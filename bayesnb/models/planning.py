@@ -146,3 +146,11 @@ def first_table(X: Any, features: Any, may_be_empty: bool = False) -> Table:
     # With no rows and no columns, as in [], `features` names the columns.
     keys = (key if isinstance(key, tuple | range) else [key] for key in features)
     return as_table(pd.DataFrame(columns=list(chain.from_iterable(keys))), may_be_empty=True)
+
+
+def unnamed_columns(features: Any, columns: Columns) -> Columns:
+    """List the columns whose family `features` leaves to be inferred from their types."""
+    if not isinstance(features, Mapping):
+        return columns if features is None else ()
+    named = _named(features, columns)[0]
+    return [column for column in columns if column not in named]

@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from bayesnb.calibration.fitted import Calibration
+from bayesnb.calibration.kept_rows import KeptRows
+from bayesnb.calibration.learners.character_grams import GramScores
 from bayesnb.calibration.learners.forest import Forest
 from bayesnb.calibration.learners.gaussian_process import GaussianProcess
 from bayesnb.calibration.learners.points import Encoder, PointScores
@@ -47,6 +49,7 @@ from bayesnb.statistics.event_counts import EventCounts
 from bayesnb.statistics.moments import DOUBLE, WHOLE, Moments
 from bayesnb.statistics.scatter import Scatter
 from bayesnb.statistics.word_counts import WordCounts
+from bayesnb.storage.cells import packed_cells, unpacked_cells
 from bayesnb.storage.fields import Field, Record, numbers
 from bayesnb.support.numerics import SMALLEST
 from bayesnb.tables.documents import TOKENIZERS
@@ -291,14 +294,20 @@ RECORDS = {
         row_classes=numbers("rows", 0, kinds="iu", attribute="truth"),
         row_weights=numbers("rows", 0, holds=np.ndarray | None, attribute="weights"),
         candidates=Field(tuple, each=tuple, attribute="notes"),
-        rules={"a row's class must exist": lambda fit, sizes: fit.truth.max() < sizes["classes"]},
+        row_log_proba=numbers(
+            "rows classes", -np.inf, holds=np.ndarray | None, attribute="log_proba", default=None
+        ),
+        total_weight=numbers(low=0, holds=Real | None, default=None),
+        kept_rows=Field(KeptRows | None, attribute="kept", default=None),
+        rules={"a row's class must exist": lambda fit, sizes: (fit.truth < sizes["classes"]).all()},
     ),
     "member": Record(
         Member,
         name=Field(str),
-        source=Field(TermScores | PointScores | Stack),
+        source=Field(TermScores | PointScores | GramScores | Stack),
         weighting=Field(Weighting),
         log_prior=numbers("classes", -np.inf, attribute="base"),
+        products=numbers("sources sources", holds=np.ndarray | None, default=None),
     ),
     "weighting": Record(
         Weighting,
@@ -306,6 +315,8 @@ RECORDS = {
         typical_lengths=numbers("texts"),
         mode=numbers("parameters"),
         precision_root=numbers("parameters parameters", attribute="root"),
+        coupling=numbers("sources", 0, 1, holds=np.ndarray | None, default=None),
+        prior_precision=numbers("parameters", 0, holds=np.ndarray | None, default=None),
         sizes=lambda w: {"classes": len(w.mode) - 1 - len(w.centre) - len(w.typical_lengths)},
     ),
     "stack": Record(
@@ -331,6 +342,37 @@ RECORDS = {
         learner=Field(Forest | GaussianProcess, attribute="model"),
         sizes=lambda _: {"sources": 1, "texts": 0},
     ),
+    "character-grams": Record(
+        GramScores,
+        column=Field(),
+        grams=numbers("grams", 0, kinds="u", valid=lambda grams: (grams[1:] > grams[:-1]).all()),
+        frequency=numbers("grams", 0),
+        rows=numbers(low=0),
+        mean=numbers("classes"),
+        coefficients=numbers("grams classes"),
+        variance=numbers(low=0),
+        sizes=lambda _: {"sources": 1, "texts": 0},
+    ),
+    "kept-rows": Record(
+        KeptRows,
+        cells=Field(tuple | sparse.csr_array, store=packed_cells, load=unpacked_cells),
+        labels=Field(np.ndarray, "labels", valid=_distinct),
+        row_classes=numbers("kept", 0, kinds="iu", attribute="classes"),
+        row_weights=numbers("kept", 0, attribute="weights"),
+        categorical=Field(tuple, each=int),
+        documents=Field(bool),
+        rules={
+            "a row's class must exist": lambda kept, sizes: kept.classes.max() < sizes["labels"],
+            "there must be a cell for each row and column": lambda kept, sizes: (
+                (
+                    {(len(part), len(kept.cells)) for part in kept.cells}
+                    if isinstance(kept.cells, tuple)
+                    else {kept.cells.shape}
+                )
+                == {(sizes["kept"], sizes["columns"])}
+            ),
+        },
+    ),
     "point-encoding": Record(
         Encoder,
         numeric=Field(tuple, each=Term),
@@ -339,10 +381,11 @@ RECORDS = {
         scale=numbers("numbers", SMALLEST, np.inf),
         farthest_deviations=POSITIVE,
         missing_number=numbers(),
+        marginalises=Field(bool, default=False),
         sizes=lambda encoder: {
             "numbers": sum(len(term.columns) for term in encoder.numeric),
             "inputs": len(encoder.ordered),
-            "coordinates": 2 * len(encoder.centre) + (encoder.sizes + 1).sum(),
+            "coordinates": encoder.n_coordinates,
         },
     ),
     "forest": Record(
@@ -361,6 +404,7 @@ RECORDS = {
         ),
         leaf_prior_rows=POSITIVE,
         floor=numbers(low=0),
+        gap_goes_right=numbers("nodes", 0, 1, "b", holds=np.ndarray | None, default=None),
         rules={
             "each tree needs a root": lambda forest, sizes: forest.n_trees <= sizes["nodes"],
             "a column must exist": lambda forest, sizes: forest.column.max() < sizes["inputs"],

@@ -31,12 +31,10 @@ class GaussianProcess:
     @classmethod
     def fit(cls, points: Array, target: Target) -> tuple[Self, Array]:
         """Return the process, and the points' leave-one-out scores."""
-        targets, weights = is_own(target.codes, target.n_classes) * 1.0, target.row_weights()
-        mean, noise = weights @ targets / weights.sum(), NOISE / weights
         sharpness = float(divide(SHARPNESS, points.var(axis=0).sum()))
-        root = cls(points, sharpness, mean, np.zeros(0), noise).inverse_root
-        coefficients = root.T @ (root @ (targets - mean))
-        left_out = targets - coefficients / np.einsum("ij,ij->j", root, root)[:, None]
+        noise = NOISE / target.row_weights()
+        root = cls(points, sharpness, np.zeros(0), np.zeros(0), noise).inverse_root
+        mean, coefficients, left_out = regress(root, target)
         return cls(points, sharpness, mean, coefficients, noise), left_out
 
     def _kernel(self, x: Array) -> Array:
@@ -51,10 +49,7 @@ class GaussianProcess:
 
     @cached_property
     def inverse_root(self) -> Array:
-        covariance = self._kernel(self.points)
-        covariance.flat[:: len(covariance) + 1] += self.noise
-        root, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
-        return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+        return inverse_root(self._kernel(self.points), self.noise)
 
     def scores(self, x: Array) -> Array:
         parts = blocks(len(x), len(self.points), 2**20)
@@ -75,3 +70,23 @@ class GaussianProcess:
             unexplained = 1 - np.einsum("ij,ij->j", whitened, whitened)
             result[1, rows] = np.outer(unexplained, self._signal).clip(min=0)
         return result
+
+
+def inverse_root(kernel: Array, noise: Array | float) -> Array:
+    """Invert the Cholesky factor of the points' covariance, in the kernel's own memory."""
+    kernel.flat[:: len(kernel) + 1] += noise
+    root, _ = lapack.dpotrf(kernel.T, lower=True, overwrite_a=True)
+    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+
+
+def regress(root: Array, target: Target) -> tuple[Array, Array, Array]:
+    """Give the mean, the points' coefficients and their leave-one-out scores.
+
+    The mean has a Normal(0, 1) prior, so that a row that is left out leaves it too.
+    """
+    targets = is_own(target.codes, target.n_classes) * 1.0
+    of_ones = root.T @ root.sum(axis=1)
+    mean = of_ones @ targets / (1 + of_ones.sum())
+    coefficients = root.T @ (root @ (targets - mean))
+    precision = np.einsum("ij,ij->j", root, root) - of_ones**2 / (1 + of_ones.sum())
+    return mean, coefficients, targets - coefficients / precision[:, None]

@@ -14,7 +14,7 @@ from bayesnb.families.base import Term
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.support.blocks import blocks
 from bayesnb.support.indexing import one_hot
-from bayesnb.support.numerics import Array
+from bayesnb.support.numerics import Array, divide
 from bayesnb.tables.table import Table
 
 
@@ -29,6 +29,8 @@ class Encoder:
     farthest_deviations: float = 5.0
     # Below anything that arcsinh makes of a standardised value in training.
     missing_number: float = -20.0
+    # Otherwise a missing cell is a value of its own, as in early model files.
+    marginalises: bool = True
 
     @classmethod
     def fit(
@@ -53,24 +55,41 @@ class Encoder:
         numbers = np.hstack(
             [np.zeros((table.n_rows, 0)), *(term.encoded(table) for term in self.numeric)]
         )
-        codes = (term.codes(table).clip(min=-1) for term in self.categorical)
+        codes = (
+            (term.encoded(table) - term.statistics.starts).clip(min=-1) for term in self.categorical
+        )
         return np.hstack([(numbers - self.centre) / self.scale, *codes])
 
     def for_forest(self, rows: Array) -> Array:
         """Squeeze the tails, so that a random cut between two values is seldom wasted on them."""
         values = np.where(self.ordered, np.arcsinh(rows), rows)
-        return np.ascontiguousarray(
-            np.nan_to_num(values, nan=self.missing_number), dtype=np.float32
-        )
+        if self.marginalises:
+            values[~self.ordered & (rows < 0)] = np.nan
+        else:
+            values[np.isnan(values)] = self.missing_number
+        return np.ascontiguousarray(values, dtype=np.float32)
 
     def for_process(self, rows: Array) -> Array:
-        """Give numbers, flags for the missing ones, and levels one-hot with missing as a level."""
+        """Give numbers, and levels one-hot. A missing cell takes its column's typical value."""
         numbers, codes = np.hsplit(rows, [len(self.centre)])
-        cells = codes.astype(np.intp) + np.cumsum(self.sizes + 1) - self.sizes
         bounded = np.nan_to_num(numbers).clip(-self.farthest_deviations, self.farthest_deviations)
-        return np.hstack(
-            [bounded, np.isnan(numbers), one_hot(cells, int((self.sizes + 1).sum())).toarray()]
-        )
+        sizes = self.sizes + (not self.marginalises)
+        cells = codes.astype(np.intp) + np.cumsum(sizes) - self.sizes
+        if not self.marginalises:
+            return np.hstack([bounded, np.isnan(numbers), one_hot(cells, sizes.sum()).toarray()])
+        hot = one_hot(np.where(codes < 0, -1, cells), sizes.sum()).toarray()
+        return np.hstack([bounded, hot + (codes < 0).repeat(sizes, axis=1) * self._level_shares])
+
+    @cached_property
+    def _level_shares(self) -> Array:
+        counts = [
+            part.sum(axis=1) for term in self.categorical for part in term.statistics.by_column()
+        ]
+        return np.concatenate([[], *(divide(each, each.sum()) for each in counts)])
+
+    @property
+    def n_coordinates(self) -> int:
+        return self.for_process(np.zeros((0, len(self.ordered)))).shape[1]
 
 
 @dataclass(frozen=True, eq=False)
