@@ -55,6 +55,15 @@ def mixed(rows=40, seed=0, gaps=0.15):
     return X, np.array(["x", "y", "z"])[y]
 
 
+def amounts(y, seed=0, gaps=0.06):
+    """Three correlated numbers, of which `u` is positive and skewed, and a debt that is often 0."""
+    rng, k = np.random.default_rng(seed), np.unique(y, return_inverse=True)[1]
+    u, v, w = rng.normal(size=(3, len(k))) + rng.normal(size=len(k)) + np.outer([0.5, -1, 1], k)
+    debt = rng.lognormal(k / 2) * (rng.random(len(k)) < 0.5 + 0.15 * k)
+    X = pd.DataFrame({"u": np.exp(u), "v": v, "w": w, "debt": debt})
+    return X.mask(rng.random(X.shape) < gaps)
+
+
 def only(key, X):
     """The columns of one entry of FEATURES."""
     return X[list(key) if isinstance(key, tuple) else [key]]

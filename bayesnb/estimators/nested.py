@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from bayesnb.support.checks import shown, unknown
@@ -43,7 +44,9 @@ def _parts(value: Any) -> dict[Any, Any]:
 
 def _flattened(prefix: str, value: Any) -> Iterator[tuple[str, Any]]:
     for key, part in _parts(value).items():
-        yield f"{prefix}__{key}", part
+        # An array can be set, but listing it would break `==` between two models' parameters.
+        if not isinstance(part, np.ndarray):
+            yield f"{prefix}__{key}", part
         yield from _flattened(f"{prefix}__{key}", part)
 
 

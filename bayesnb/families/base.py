@@ -91,6 +91,10 @@ class Family(ABC):
         """Leave out the columns that must wait for a value."""
         return columns
 
+    def __sklearn_clone__(self) -> Self:
+        """It is frozen, and `by_family` tells two equal groups apart by their objects."""
+        return self
+
     def __repr__(self) -> str:
         changed = [
             f"{each.name}={getattr(self, each.name)!r}"

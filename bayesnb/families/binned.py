@@ -109,7 +109,9 @@ def quantile_cuts(x: Array, weights: Array | None, bins: int | None) -> list[flo
         values, which = np.unique(x[present], return_inverse=True)
         mass = np.bincount(which, weights[present])
     # The range of a column's rounding is about four of its deviations.
-    if values[-1] - values[0] <= 4 * TOLERANCES[precision_of(values)] * abs(values[-1]):
+    if len(values) < 2 or values[-1] - values[0] <= 4 * TOLERANCES[precision_of(values)] * abs(
+        values[-1]
+    ):
         return []
     bins = bins or _default_bins(mass)
     after = np.arange(len(values) - 1)

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.bernoulli import Bernoulli, BernoulliTerm
+from bayesnb.families.binned import BinnedTerm
 from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
 from bayesnb.families.log_normal import LogNormal
 from bayesnb.priors.distributions import Beta
@@ -20,6 +21,8 @@ from bayesnb.support.checks import shown
 from bayesnb.support.numerics import SMALLEST, Array
 from bayesnb.tables.table import Column, Columns, MappedTable, Table, is_missing
 from bayesnb.tables.target import Target
+
+MOST_REDRAWS = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,6 +61,12 @@ class Hurdle(Family):
                 "Hurdle needs a family for one column of numbers, such as LogNormal() or "
                 f"Gaussian(); got {shown(self.family)}."
             )
+        inner = self.family
+        if getattr(inner, "at", 0) is None or getattr(inner, "missing", None) == "level":
+            raise ValueError(
+                f"Inside a Hurdle, {inner!r} would take the special value for an empty cell. To "
+                "make empty cells evidence, put Hurdle(..., at=None) outermost."
+            )
         if is_missing(self.at):
             object.__setattr__(self, "at", None)
         elif not isinstance(self.at, Real) or not np.isfinite(self.at):
@@ -85,7 +94,8 @@ class Hurdle(Family):
         return MappedTable(table, lambda x: np.where(self._is_at(x), np.nan, x))
 
     def _can_start(self, table: Table, columns: Columns) -> Columns:
-        return self.family._can_start(self._others(table), columns)
+        """The special value is a value too, and must not be lost while the rest waits for one."""
+        return self.family._can_start(table, columns)
 
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
@@ -138,6 +148,10 @@ class HurdleTerm(HasParameters, HasProgram):
     @property
     def has_unseen(self) -> bool:
         return self.rest.has_unseen
+
+    @property
+    def keeps_missing(self) -> bool:
+        return self.family.at is None
 
     def by_column(self) -> Iterator[tuple[Column, Any]]:
         return ((c, replace(self.family, family=inner)) for c, inner in self.rest.by_column())
@@ -250,12 +264,27 @@ class HurdleTerm(HasParameters, HasProgram):
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
     ) -> dict[Column, Any]:
-        rest = self.rest.simulate(_of_rest(parameters), classes, rng, learned)
+        rest = self._simulate_others(_of_rest(parameters), classes, rng, learned)
         is_at = (
             rng.random((len(self.columns), len(classes))) < parameters["probability"][:, classes]
         )
         at = np.nan if self.family.at is None else self.family.at
         return {c: np.where(own, at, rest[c]) for c, own in zip(self.columns, is_at, strict=True)}
+
+    def _simulate_others(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Array]:
+        """Keep the other family off the special value, which a count or a bin's middle can hit."""
+        at, values = self.family.at, self.rest.simulate(parameters, classes, rng, learned)
+        if isinstance(self.rest, BinnedTerm) and at is not None:
+            beside = at + 1e-6 * max(1.0, abs(at))
+            return {column: np.where(x == at, beside, x) for column, x in values.items()}
+        for _ in range(MOST_REDRAWS):
+            if not any((x == at).any() for x in values.values()):
+                break
+            again = self.rest.simulate(parameters, classes, rng, learned)
+            values = {column: np.where(x == at, again[column], x) for column, x in values.items()}
+        return values
 
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm

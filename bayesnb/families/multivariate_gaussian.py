@@ -1,7 +1,7 @@
 """The MultivariateGaussian family. Like Gaussian, it works in standard units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, reduce
 from types import ModuleType
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesnb.families.base import Family, Smoothing, group_name
-from bayesnb.families.gaussian import Gaussian, GaussianTerm, normal_marginals
+from bayesnb.families.gaussian import DEFAULT_PRIOR, Gaussian, GaussianTerm, normal_marginals
 from bayesnb.families.interfaces import (
     HasParameters,
     HasProgram,
@@ -17,25 +17,26 @@ from bayesnb.families.interfaces import (
     Parameters,
     SharesByShapley,
 )
-from bayesnb.priors.by_class import each_prior
+from bayesnb.priors.by_class import each_prior, map_priors
+from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.priors.estimates import Estimate
 from bayesnb.priors.inverse_wishart import NormalInverseWishart, check_freedom
 from bayesnb.priors.normal_model import NormalParameters
-from bayesnb.priors.pooled import PooledPrior
-from bayesnb.priors.wishart_model import Distances, JointSample, WishartParameters
+from bayesnb.priors.pooled import PooledPrior, PoolingRules
+from bayesnb.priors.wishart_left_out import JointLeftOut
+from bayesnb.priors.wishart_model import JointSample, WishartParameters
+from bayesnb.priors.wishart_program import add_to_pymc, draw_mean_and_covariance, joint_log_density
 from bayesnb.statistics.limits import check_counts
 from bayesnb.statistics.scatter import Scatter
 from bayesnb.support.blocks import blocks, in_threads, serial_blas
 from bayesnb.support.checks import check_positive, listed, shown, unknown
 from bayesnb.support.labelled import FrozenDict, positions_of
-from bayesnb.support.numerics import LOG_TWO_PI, Array, divide
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Columns, Table
 from bayesnb.tables.target import Target
 
 MOST_COLUMNS = 1000
 FARTHEST_VALUE = 1e60
-# Where leaving a row out would keep less than this share of a variance, the class is refitted.
-LEAST_KEPT = 1e-4
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,7 +101,12 @@ class MultivariateGaussian(Family):
             if len(widths) > 1 or set(prior.columns or columns) != set(columns):
                 raise ValueError(f"{prior!r} does not match the columns {listed(columns)}.")
             check_freedom(prior, len(columns))
-        return MultivariateGaussianTerm(self, columns, Scatter.empty(len(columns)))
+        family = self
+        if list(columns) != sorted(columns, key=table.position):
+            # `families_` lists the columns in the table's order, so the prior must keep its own.
+            prior = map_priors(self.prior, lambda p: replace(p, columns=p.columns or columns))
+            family = replace(self, prior=prior)
+        return MultivariateGaussianTerm(family, columns, Scatter.empty(len(columns)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +117,12 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
     """
 
     statistics: Scatter
-    variance_floor: float = field(default=1e-9, kw_only=True)
+    _: KW_ONLY
+    pooling: PoolingRules = field(default_factory=PoolingRules)
+    # As in `GaussianTerm`, whose default prior tells which classes are narrow.
+    default_prior: NormalInverseGamma = DEFAULT_PRIOR
+    most_variances: float = GaussianTerm.most_variances
+    variance_floor: float = GaussianTerm.variance_floor
     unbounded = True
 
     @property
@@ -151,7 +162,13 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
 
     @cached_property
     def _margins(self) -> GaussianTerm:
-        return GaussianTerm(Gaussian(), self.columns, self.statistics.moments)
+        return GaussianTerm(
+            Gaussian(),
+            self.columns,
+            self.statistics.moments,
+            default_prior=self.default_prior,
+            most_variances=self.most_variances,
+        )
 
     @cached_property
     def active(self) -> Array:
@@ -174,8 +191,9 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
 
     @cached_property
     def default(self) -> PooledPrior:
-        narrowed = self._margins.prior.beta[self.active].T
-        return PooledPrior.of(self.sample, narrowed, self.family.strength, self.family.ridge)
+        beta, family = self._margins.prior.beta[self.active].T, self.family
+        narrowed = np.where(beta < self.default_prior.beta, beta, np.inf)
+        return PooledPrior.of(self.sample, narrowed, family.strength, family.ridge, self.pooling)
 
     @cached_property
     def prior(self) -> WishartParameters:
@@ -203,17 +221,19 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
     def encode(self, table: Table) -> Array:
         values, (centre, scale) = self._values(table), self.units
         data = np.empty((table.n_rows, len(self.active) + 1))
-        data[:, -1] = ~np.isnan(values.min(axis=1))
+        data[:, -1] = ~np.isnan(values.min(axis=1)) if np.isnan(values.min(initial=0)) else 1
+        if len(self.active) < len(self.columns):
+            values = values[:, self.active]
         with np.errstate(over="ignore"):
-            np.divide(values[:, self.active] - centre, scale, out=data[:, :-1])
+            np.divide(values - centre, scale, out=data[:, :-1])
         return data.clip(-FARTHEST_VALUE, FARTHEST_VALUE, out=data)
 
     def hidden(self, data: Array, shown: Array) -> Array:
         return np.where(np.append(shown[self.active], True), data, np.nan)
 
     def score_width(self, data: Array, left_out: Target | None) -> int:
-        # Blocks of many rows keep the matrix products efficient.
-        return max(data.shape[1], self.n_classes) // 4 + 1
+        # A wide group still needs many rows at a time, to keep the matrix products efficient.
+        return min(max(data.shape[1], self.n_classes), 128)
 
     def _log_jacobian(self, x: Array) -> Array:
         """Turn densities in standard units into those in the user's: (rows, 1)."""
@@ -237,54 +257,21 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
         if len(learned) < len(x):
             scores = law.log_density(law.distances(x), estimate)
         if left_out is not None and len(learned):
-            scores[learned] = self._left_out_scores(x[learned], estimate, left_out.rows(learned))
+            own = left_out.rows(learned)
+            scores[learned] = self._left_out(estimate).scores(x[learned], own.codes, own.by_class())
         return (scores + self._log_jacobian(x))[:, None]
 
-    def _left_out_scores(self, x: Array, estimate: Estimate, left_out: Target) -> Array:
-        """Take each row out of its class, and out of the default prior, which has seen it too."""
-        law, sample, removed = self.cached(self._law, estimate), self.sample, left_out.by_class()
-        own, weights = sample.count[left_out.codes], left_out.row_weights()
-        residuals = (x - sample.mean[left_out.codes]) * np.sqrt(
-            weights * divide(own, own - weights - 1e-12)
-        )[:, None]
-        pooled = self.default.slopes * np.isnan(self.given("nu"))[:, None] * estimate.uses_prior
-        stretch = divide(law.kappa, law.kappa - removed, np.inf)
-        squared, kept = np.empty((2, *removed.shape))
-        for k, (mu, whitener) in enumerate(zip(law.mu, law.whitener, strict=True)):
-            # Two rank-one downdates of psi, by Sherman and Morrison's formula.
-            e, u = (x - mu) @ whitener.T, residuals @ (whitener * pooled[k]).T
-            kept[:, k] = (1 - np.einsum("ij,ij->i", u, u)).clip(min=1e-12)
-            squared[:, k] = (
-                np.einsum("ij,ij->i", e, e) + np.einsum("ij,ij->i", e, u) ** 2 / kept[:, k]
-            )
-        with np.errstate(invalid="ignore", divide="ignore"):
-            rest = 1 - removed * stretch * squared
-            found = Distances(
-                stretch**2 * squared / rest,
-                law.log_det + np.log(kept * rest),
-                np.full((len(x), 1), x.shape[1]),
-            )
-            scores = law.log_density(found, estimate, removed)
-        doubtful = ~(np.minimum(kept, rest) > LEAST_KEPT).all(axis=1)
-        for i in np.flatnonzero(doubtful | (not estimate.uses_prior and sample.count.min() <= 0)):
-            others = sample.without(x[i], removed[i])
-            shift = pooled * residuals[i]
-            prior = replace(self.prior, psi=self.prior.psi - shift[:, None] * shift[..., None])
-            law = (
-                prior.posterior(others)
-                if estimate.uses_prior
-                else others.maximum_likelihood(self.variance_floor)
-            )
-            scores[i] = law.log_density(law.distances(x[i : i + 1]), estimate)
-            variances = others.scatter.diagonal(axis1=1, axis2=2)
-            if (variances < -1e-6 * (1 + sample.scatter.diagonal(axis1=1, axis2=2))).any():
-                scores[i] = np.nan
-        scores[own < weights - 1e-9] = np.nan
-        return scores
+    def _left_out(self, estimate: Estimate) -> JointLeftOut:
+        slopes = self.default.slopes * np.isnan(self.given("nu"))[:, None] * estimate.uses_prior
+        law = self.cached(self._law, estimate)
+        return JointLeftOut(law, self.prior, self.sample, slopes, estimate, self.variance_floor)
+
+    def _learned_jacobian(self) -> float:
+        per_row = np.log(self.units[1]).sum()
+        return float((self.statistics.log_jacobian - self.sample.count * per_row).sum())
 
     def log_evidence(self) -> float:
-        jacobian = self.statistics.log_jacobian - self.sample.count * np.log(self.units[1]).sum()
-        return float((self.prior.log_evidence(self.sample) + jacobian).sum())
+        return float(self.prior.log_evidence(self.sample).sum()) + self._learned_jacobian()
 
     def cumulants(self, data: Array) -> Array:
         return self.posterior.cumulants(self.posterior.distances(data[:, :-1]))[:, None]
@@ -362,31 +349,12 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
         return mean, covariance / np.outer(scale, scale)
 
     def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
-        law, width = self.prior if source == "prior" else self.posterior, len(self.active)
-        # Bartlett's decomposition: the precision is F Fᵀ, with F = whitenerᵀ × a random triangle.
-        triangle = np.tril(rng.standard_normal((draws, *law.psi.shape)), -1)
-        squares = rng.chisquare(
-            law.freedom[:, None] + np.arange(width)[::-1], (draws, *law.mu.shape)
-        )
-        triangle += np.sqrt(squares.clip(min=1e-12))[..., None] * np.eye(width)
-        root = np.linalg.inv(law.whitener.swapaxes(1, 2) @ triangle).swapaxes(-1, -2)
-        noise = rng.standard_normal((*squares.shape, 1)) / np.sqrt(law.kappa)[:, None, None]
-        return self._parameters(law.mu + (root @ noise)[..., 0], root @ root.swapaxes(-1, -2))
+        law = self.prior if source == "prior" else self.posterior
+        return self._parameters(*draw_mean_and_covariance(law, draws, rng))
 
     def log_likelihood(self, parameters: Parameters, data: Array, xp: ModuleType) -> Any:
-        x, (mean, covariance) = data[:, :-1], self._standard(parameters)
-        patterns, pattern = np.unique(~np.isnan(x), axis=0, return_inverse=True)
-        parts = []
-        for number, filled in enumerate(patterns):
-            # A missing cell is given a unit variance of its own, and no distance.
-            own = covariance * np.outer(filled, filled) + np.diag(~filled * 1.0)
-            root = xp.linalg.cholesky(own)
-            gaps = (np.nan_to_num(x[pattern == number]).T - mean[..., None]) * filled[:, None]
-            log_det = xp.log((root * np.eye(len(filled))).sum(axis=-1)).sum(axis=-1, keepdims=True)
-            squared = (xp.linalg.solve(root, gaps) ** 2).sum(axis=-2)
-            parts.append(-log_det - (squared + filled.sum() * LOG_TWO_PI) / 2)
-        places = np.argsort(np.argsort(pattern, kind="stable"))
-        return xp.concatenate(parts, axis=-1)[..., places].swapaxes(-1, -2) + self._log_jacobian(x)
+        x = data[:, :-1]
+        return joint_log_density(x, *self._standard(parameters), xp) + self._log_jacobian(x)
 
     def simulate(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
@@ -403,31 +371,12 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
         return dict(zip(self.columns, values.T, strict=True))
 
     def to_pymc(self, prefix: str) -> Parameters:
-        """PyMC has no inverse Wishart, so the precision is built by Bartlett's decomposition."""
         import pymc as pm
-        import pytensor.tensor as pt
 
-        law, (count, sample_mean, scatter), width = self.prior, self.sample, len(self.active)
-        squares = pm.ChiSquared(f"{prefix}_diagonal", law.freedom[:, None] + np.arange(width)[::-1])
-        triangle = pt.sqrt(squares)[..., None] * np.eye(width)
-        if width > 1:
-            rows, columns = np.tril_indices(width, -1)
-            below = pm.Normal(f"{prefix}_below", shape=(self.n_classes, len(rows)))
-            triangle = pt.set_subtensor(triangle[:, rows, columns], below)
-        factor = (law.whitener[..., None] * triangle[:, :, None]).sum(axis=1)
-        precision = (factor[:, :, None] * factor[:, None]).sum(axis=-1)
-        mean = pm.MvNormal(
-            f"{prefix}_standard_mean", law.mu, tau=precision * law.kappa[:, None, None]
-        )
-        gap = sample_mean - mean
-        misfit = precision * (scatter + count[:, None, None] * gap[:, None] * gap[..., None])
-        log_det = law.log_det - pt.log(squares).sum(axis=1)
-        normaliser = count * (log_det + width * LOG_TWO_PI + 2 * np.log(self.units[1]).sum())
-        jacobian = self.statistics.log_jacobian.sum()
-        pm.Potential(f"{prefix}_likelihood", jacobian - (misfit.sum() + normaliser.sum()) / 2)
+        standard = add_to_pymc(prefix, self.prior, self.sample, self._learned_jacobian())
         return {
             name: pm.Deterministic(
                 f"{prefix}_{name}", value, dims=(f"{prefix}_{self.axes()[name][0]}", "class")
             )
-            for name, value in self._parameters(mean, pt.linalg.inv(precision)).items()
+            for name, value in self._parameters(*standard).items()
         }

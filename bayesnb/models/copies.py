@@ -7,7 +7,7 @@ listings from the rows that chance would hardly repeat.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,7 @@ def independent_rows(terms: Sequence[Term], table: Table, target: Target) -> Obs
     return _rescaled(rows[in_order], replace(target.rows(rows), weights=each).rows(in_order))
 
 
-def _values(terms: Sequence[Term], table: Table) -> Iterator[tuple[Array, float]]:
+def _values(terms: Sequence[Term], table: Table) -> Iterator[tuple[Array, Any]]:
     """Yield each column's values as numbers, and the most chance that a lone value can have."""
     for term in (part for whole in terms for part in whole.parts()):
         if term.has_length:
@@ -59,9 +59,10 @@ def _values(terms: Sequence[Term], table: Table) -> Iterator[tuple[Array, float]
         elif term.cells is Cells.NUMBERS:
             for column in term.columns:
                 x = table.numbers([column])[:, 0]
-                # Numbers recur by chance only as far as they are rounded.
+                # Numbers recur by chance only as far as they are rounded, but for 0 and gaps.
                 steps = np.diff(np.unique(x[~np.isnan(x)]))
-                yield x, steps.min() / steps.sum() if len(steps) else 1.0
+                most = steps.min() / steps.sum() if len(steps) else 1.0
+                yield x, np.where(np.abs(x) > 0, most, 1.0)
         else:
             yield from ((table.labels(column)[0], 1.0) for column in term.columns)
 

@@ -9,9 +9,11 @@ import pandas as pd
 from bayesnb.families.base import Cells, Term
 from bayesnb.families.binned import BinnedTerm
 from bayesnb.families.gaussian import GaussianTerm
+from bayesnb.families.hurdle import HurdleTerm
 from bayesnb.families.inference import warn_of_rounding
+from bayesnb.families.multivariate_gaussian import MultivariateGaussianTerm
 from bayesnb.models.state import State
-from bayesnb.support.checks import listed, warn
+from bayesnb.support.checks import listed, shown, warn
 from bayesnb.tables.table import Column, Table
 
 SAMPLED_ROWS = 500
@@ -82,11 +84,33 @@ def warn_of_huge_integers(terms: Sequence[Term], table: Table) -> None:
             warn_of_rounding(sample.cells(column).tolist(), column)
 
 
+def warn_of_incomplete_rows(terms: Sequence[Term], table: Table) -> None:
+    for term in terms:
+        if isinstance(term, MultivariateGaussianTerm):
+            missing = np.isnan(_sample(table).numbers(term.columns))
+            filled = missing[~missing.all(axis=1)]
+            if (lost := filled.any(axis=1).sum()) > len(filled) / 2:
+                emptiest = term.columns[filled.sum(axis=0).argmax()]
+                warn(
+                    f"MultivariateGaussian learns only from rows that have all of its columns, and "
+                    f"{lost / len(filled):.0%} do not. Take {shown(emptiest)}, which is most often "
+                    "empty, out of the group."
+                )
+
+
 def warn_of_single_bins(state: State) -> None:
     for term in state.parts():
-        if isinstance(term, BinnedTerm) and term.family.cuts is None and 1 in term.sizes:
+        while isinstance(term, HurdleTerm):
+            term = term.rest
+        if (
+            isinstance(term, BinnedTerm)
+            and term.family.cuts is None
+            and 1 + term.keeps_missing in term.sizes
+        ):
             single = [
-                column for column, size in zip(term.columns, term.sizes, strict=True) if size == 1
+                column
+                for column, size in zip(term.columns, term.sizes, strict=True)
+                if size == 1 + term.keeps_missing
             ]
             warn(
                 f"The first batch fixed {listed(single)} at one bin, which carries no evidence. "

@@ -12,7 +12,11 @@ from bayesnb.families.base import Family, Smoothing, by_family, empty_terms, is_
 from bayesnb.families.inference import Dropped, infer_families
 from bayesnb.families.multinomial import Multinomial
 from bayesnb.families.text import Text
-from bayesnb.models.input_warnings import warn_of_huge_integers, warn_of_no_evidence
+from bayesnb.models.input_warnings import (
+    warn_of_huge_integers,
+    warn_of_incomplete_rows,
+    warn_of_no_evidence,
+)
 from bayesnb.models.selection.search import choose_families
 from bayesnb.models.state import State
 from bayesnb.support.checks import listed, shown, unknown, warn
@@ -50,12 +54,13 @@ def start_terms(
         groups.append((family, undecided if len(columns) == len(undecided) else columns))
     all_new = np.full(len(state.classes), -1)
     new = [
-        term.with_classes(all_new)
+        state.with_empty_cells(term.with_classes(all_new))
         for family, columns in groups
         for term in empty_terms(family, table, columns, target, smoothing)
     ]
     if table.n_rows:
         warn_of_huge_integers(new, table)
+        warn_of_incomplete_rows(new, table)
     if not state.terms and target.n_classes > 1:
         warn_of_no_evidence(new, table)
     schema = replace(

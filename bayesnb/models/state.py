@@ -112,6 +112,15 @@ class State:
         terms = tuple(term.observe(table, target) for term in self.terms)
         return replace(self, classes=classes, terms=terms)
 
+    def with_empty_cells(self, term: Term) -> Term:
+        """Count the rows so far, which had no value for a term, if that is evidence in it."""
+        seen = np.flatnonzero(self.classes.counts)
+        if not (len(seen) and getattr(term, "keeps_missing", False)):
+            return term
+        table = as_table(np.full((len(seen), len(term.columns)), np.nan)).renamed(term.columns)
+        target = Target(self.classes.labels, seen.astype(np.int32), self.classes.counts[seen])
+        return term.plus(term.observe(table, target))
+
     def on(self, labels: Array) -> Self:
         classes, positions = self.classes.on(labels)
         if np.array_equal(positions, np.arange(len(self.classes))):
@@ -137,7 +146,7 @@ class State:
             dropped=other.schema.dropped | self.schema.dropped,
             reasons=other.schema.reasons | self.schema.reasons,
         )
-        return type(self)(schema, classes, _add_terms(mine.terms, theirs.terms))
+        return type(self)(schema, classes, _add_terms(mine, theirs))
 
     def minus(self, other: Self) -> Self:
         """Subtract a state that `observe` made from this one."""
@@ -250,8 +259,9 @@ def _check_size(parts: list[Any], n_classes: int) -> None:
             check_counts(columns, sum(len(levels[column]) for column in columns), n_classes)
 
 
-def _add_terms(mine: tuple[Term, ...], theirs: tuple[Term, ...]) -> tuple[Term, ...]:
+def _add_terms(one: State, other: State) -> tuple[Term, ...]:
     """Add term to term, splitting those whose columns were settled by different batches."""
+    mine, theirs = one.terms, other.terms
     if [term.columns for term in mine] == [term.columns for term in theirs]:
         return tuple(a.plus(b) for a, b in zip(mine, theirs, strict=True))
     homes = [{c: term for term in terms for c in term.columns} for terms in (mine, theirs)]
@@ -263,5 +273,6 @@ def _add_terms(mine: tuple[Term, ...], theirs: tuple[Term, ...]) -> tuple[Term, 
     added = []
     for terms, columns in groups.items():
         first, *second = (term.select(columns) for term in terms)
-        added.append(first.plus(second[0]) if second else first)
+        lacking = other if columns[0] in homes[0] else one
+        added.append(first.plus(second[0]) if second else lacking.with_empty_cells(first))
     return tuple(added)

@@ -181,15 +181,15 @@ def predictive_check(
 def _check_numbers(
     ax: Axes | None, title: str, name: Column, observed: Table, simulated: list[Table]
 ) -> Axes:
-    real, *fake = (table.numbers([name])[:, 0] for table in (observed, *simulated))
-    real = real[~np.isnan(real)]
+    columns = (table.numbers([name])[:, 0] for table in (observed, *simulated))
+    real, *fake = (x[~np.isnan(x)] for x in columns if not np.isnan(x).all())
     ax = axes(ax)
     for values in fake:
         ax.ecdf(values, color=colour(0), alpha=0.25, linewidth=0.8, gid="simulated")
     line = ax.ecdf(real, color=INK, linewidth=1.8, gid="observed")
     # A few wild simulations, as a weak prior gives, must not hide the data.
-    low = min(real.min(), np.median([values.min() for values in fake]))
-    high = max(real.max(), np.median([values.max() for values in fake]))
+    low = min(real.min(), np.median([values.min() for values in fake or [real]]))
+    high = max(real.max(), np.median([values.max() for values in fake or [real]]))
     margin = 0.05 * (high - low) or 1.0
     ax.set(xlim=(low - margin, high + margin), ylim=(-0.02, 1.02))
     legend = [(line, "observed"), (handle(color=colour(0), alpha=0.6), "simulated")]

@@ -11,6 +11,9 @@ from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgba_a
 from bayesnb.estimators.access import read_rows, state_of
 from bayesnb.families.binned import Binned
 from bayesnb.families.gaussian import Gaussian
+from bayesnb.families.hurdle import Hurdle
+from bayesnb.families.log_normal import LogNormal
+from bayesnb.families.multivariate_gaussian import MultivariateGaussian
 from bayesnb.families.student_t import StudentT
 from bayesnb.plots.canvas import INK, axes, colour, finish, handle, style_of
 from bayesnb.plots.labels import brief
@@ -19,6 +22,7 @@ from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import labelled_rows
 
+CONTINUOUS = Gaussian, LogNormal, MultivariateGaussian, StudentT, Binned, Hurdle
 TINT = 0.22
 SHADE = LinearSegmentedColormap.from_list("epistemic", [(0, 0, 0, 0), (0, 0, 0, 0.6)])
 # A floor on the scale, in nats, so that a trace of uncertainty is not drawn as a dark one.
@@ -97,10 +101,10 @@ def _pair(columns: Sequence[Column] | None, families: dict[Column, Any]) -> list
     for column in pair:
         if column not in known:
             raise unknown("column", column, known)
-        if not isinstance(families[column], Gaussian | StudentT | Binned):
+        if not isinstance(families[column], CONTINUOUS):
             raise ValueError(
                 f"Column {shown(column)} is {families[column] or 'empty'}, but an axis must be "
-                "continuous: Gaussian, StudentT or Binned."
+                "continuous, as under Gaussian, LogNormal or Binned."
             )
     return pair
 

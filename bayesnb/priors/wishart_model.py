@@ -110,9 +110,11 @@ class WishartParameters:
     def distances(self, x: Array) -> Distances:
         """Marginalise missing cells out through the precision, which needs no new Cholesky."""
         missing = np.isnan(x)
-        if len(kept := np.flatnonzero(~missing.all(axis=0))) < x.shape[1]:
-            return self.marginal(kept).distances(x[:, kept])
-        lacking = missing.sum(axis=1)
+        lacking = np.zeros(len(x), np.intp)
+        if missing.any():
+            if len(kept := np.flatnonzero(~missing.all(axis=0))) < x.shape[1]:
+                return self.marginal(kept).distances(x[:, kept])
+            lacking = missing.sum(axis=1)
         squared, log_det = np.empty((len(self.mu), len(x))), np.tile(self.log_det[:, None], len(x))
         groups = [np.flatnonzero(lacking == m) for m in np.unique(lacking[lacking > 0])]
         groups = [

@@ -26,6 +26,7 @@ class Field(NamedTuple):
     default: Any = MISSING
     store: Callable[[Any], Any] = lambda value: value
     load: Callable[[Any], Any] = lambda value: value
+    own_axes: bool = False
 
 
 def numbers(
@@ -65,7 +66,7 @@ def check(value: Any, records: Mapping[type, tuple[str, Record]], sizes: dict[st
     """Raise ValueError unless a record, and every record within it, is as declared.
 
     A record shares its axes with a record in one of its fields, but only `classes` with those in
-    a list.
+    a list, or in a field with `own_axes`.
     """
     if type(value) not in records:
         return
@@ -88,7 +89,7 @@ def check(value: Any, records: Mapping[type, tuple[str, Record]], sizes: dict[st
                 raise ValueError(f"{subject} has shape {shape}, and needs the axes ({field.axes})")
             for axis, length in zip(field.axes.split(), shape, strict=True):
                 agree(subject, axis, length)
-        check(part, records, sizes)
+        check(part, records, {"classes": sizes["classes"]} if field.own_axes else sizes)
         for item in items:
             check(item, records, {"classes": sizes["classes"]})
         if not field.valid(part):

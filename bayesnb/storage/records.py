@@ -41,6 +41,7 @@ from bayesnb.networks.term import GraphTerm
 from bayesnb.priors import distributions as priors
 from bayesnb.priors.estimates import Estimate, estimate_named
 from bayesnb.priors.inverse_wishart import NormalInverseWishart
+from bayesnb.priors.pooled import PoolingRules
 from bayesnb.sampling.posterior import SampledPosterior
 from bayesnb.sampling.program import coordinates
 from bayesnb.statistics.base import Sums
@@ -156,15 +157,28 @@ RECORDS = {
         hurdle.HurdleTerm,
         Counts,
         smoothing=SMOOTHING,
-        rest=Field(FamilyTerm),
-        rules={"the levels must be 0 and 1": lambda term, _: set(term.gate.labels()) == {(0, 1)}},
+        rest=Field(FamilyTerm, own_axes=True),
+        rules={
+            "the levels must be 0 and 1": lambda term, _: set(term.gate.labels()) == {(0, 1)},
+            "both parts must hold the same columns": lambda term, _: (
+                tuple(term.columns) == tuple(term.rest.columns)
+            ),
+        },
     ),
     **_family(log_normal.LogNormal, log_normal.LogNormalTerm, Moments, **NORMAL),
     **_family(
         multivariate_gaussian.MultivariateGaussian,
         multivariate_gaussian.MultivariateGaussianTerm,
         Scatter,
-        variance_floor=POSITIVE,
+        pooling=Field(PoolingRules),
+        **{name: field for name, field in NORMAL.items() if name != "narrows_prior"},
+    ),
+    "pooling-rules": Record(
+        PoolingRules,
+        least_strength=POSITIVE,
+        most_strength=POSITIVE,
+        caution=POSITIVE,
+        most_betas=POSITIVE,
     ),
     **_family(multinomial.Multinomial, multinomial.MultinomialTerm, Sums, smoothing=SMOOTHING),
     **_family(poisson.Poisson, poisson.PoissonTerm, EventCounts, default_shape=POSITIVE),

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 from scipy.special import gammaln
-from support import ESTIMATES, FEATURES, close, column, mixed, only, refit_without_each_row
+from support import (
+    ESTIMATES,
+    FEATURES,
+    NIG,
+    amounts,
+    close,
+    column,
+    mixed,
+    only,
+    refit_without_each_row,
+)
 
 import bayesnb as bnb
 from bayesnb.families.base import Family
@@ -13,6 +23,19 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*impossible in every class")
 DEFAULTS = {"size": bnb.Gaussian(), "visits": bnb.Poisson()}
 FIXED = {str(key): {key: family} for key, family in FEATURES.items()} | {"all": FEATURES}
 FIXED["binned"] = {"size": bnb.Binned([0, 1, 2.5], prior=bnb.Dirichlet(1.5))}
+NIW = bnb.NormalInverseWishart([0, 1, 2], 0.5, 4, np.eye(3) + 0.5)
+GROUP = "u", "v", "w"
+FIXED |= {
+    "log-normal": {"u": bnb.LogNormal(NIG)},
+    "hurdle": {"debt": bnb.Hurdle(bnb.LogNormal(NIG), prior=bnb.Beta(2, 3))},
+    "hurdle of counts": {"visits": bnb.Hurdle(FEATURES["visits"], at=1)},
+    "hurdle of bins": {"debt": bnb.Hurdle(bnb.Binned([1, 3], prior=bnb.Dirichlet(1.5)))},
+    "two hurdles": {"debt": bnb.Hurdle(bnb.Hurdle(bnb.Gaussian(NIG)), at=None)},
+    "gap bin": {"size": bnb.Binned([0, 1], prior=bnb.Dirichlet(1.5), missing="level")},
+    "group": {GROUP: bnb.MultivariateGaussian(NIW)},
+    "asinh group": {GROUP: bnb.MultivariateGaussian(NIW, asinh={"u": 0.5})},
+}
+DEFAULTS |= {"debt": bnb.Hurdle(), GROUP: bnb.MultivariateGaussian(asinh={"u": 1})}
 CASES = FIXED | {"defaults": DEFAULTS, "gap level": {"colour": bnb.Categorical(missing="level")}}
 every_case = pytest.mark.parametrize("features", CASES.values(), ids=CASES)
 fixed_priors = pytest.mark.parametrize("features", FIXED.values(), ids=FIXED)
@@ -21,6 +44,7 @@ every_estimate = pytest.mark.parametrize("estimate", ESTIMATES)
 
 def rows_for(features, **options):
     X, y = mixed(**options)
+    X = X.join(amounts(y, options.get("seed", 0)))
     return X[[name for key in features for name in only(key, X)]], y
 
 
@@ -165,7 +189,12 @@ def test_text_is_a_multinomial_over_its_words():
 @every_estimate
 def test_finite_input_gives_finite_probabilities(estimate):
     extremes = column(0, 1e-320, -1e-200, 1, 1e154, -1e200, 1.7e308, -1.7e308)
-    for family in (bnb.Gaussian(), FEATURES["size"]):
+    for family in (
+        bnb.Gaussian(),
+        FEATURES["size"],
+        bnb.MultivariateGaussian(),
+        bnb.Hurdle(bnb.Gaussian()),
+    ):
         for X in (
             column(0, 2, 3, 5),
             extremes[:4],

@@ -82,7 +82,22 @@ def variants():
         "owner": bnb.Categorical(categories=[1, 0, 2]),
         "note": bnb.Text(),
     }
+    hurdles = {
+        "size": bnb.Hurdle(bnb.Gaussian({"y": bnb.NormalInverseGamma(1, 1, 2, 1)}), at=None),
+        "visits": bnb.Hurdle(),
+        "a": bnb.Hurdle(bnb.Binned([1.5, 2.5])),
+        "b": bnb.Binned(missing="level"),
+        "note": bnb.Text({"x": bnb.Dirichlet({"w0": 5, "seed": 2})}),
+    }
+    groups = {
+        ("size", "visits"): bnb.MultivariateGaussian(asinh={"visits": 1}),
+        ("a", "b"): bnb.MultivariateGaussian(bnb.NormalInverseWishart([1, 2], 1, 4, 2)),
+        "note": "drop",
+    }
     return {
+        "NaiveBayes-hurdles": bnb.NaiveBayes(hurdles),
+        "NaiveBayes-groups": bnb.NaiveBayes(groups),
+        "NaiveBayes-auto": bnb.NaiveBayes("auto"),
         "NaiveBayes-defaults": bnb.NaiveBayes(defaults, smoothing="evidence"),
         "NaiveBayes-mle": bnb.NaiveBayes(defaults | {"note": "drop"}, estimate="mle"),
         "NaiveBayes-priors": bnb.NaiveBayes(priors, class_prior={"z": 0.5, "x": 0.2, "y": 0.3}),

@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 from sklearn.metrics import log_loss
-from support import FEATURES, close, mixed
+from support import FEATURES, amounts, close, mixed
 
 import bayesnb as bnb
 
@@ -37,6 +37,27 @@ def test_nuts_agrees_with_the_closed_form_on_penguins():
     assert np.abs(ours.lower - theirs.lower).mean() < 0.005
     with pytest.warns(UserWarning, match="rests on few draws.*Raise draws"):
         sampled.predict(X[:1].assign(bill_depth_mm=500))
+
+
+def test_nuts_agrees_with_the_closed_form_on_skewed_and_correlated_columns():
+    y = np.arange(60) % 2
+    X = amounts(y)
+    features = {"u": bnb.LogNormal(), "debt": bnb.Hurdle(), ("v", "w"): bnb.MultivariateGaussian()}
+    exact = bnb.NaiveBayes(features).fit(X, y)
+    sampled = bnb.MCMCNaiveBayes(features, **QUICK).fit(X, y)
+    reference = exact.to_arviz(draws=20_000, random_state=0)["posterior"]
+    for name, truth in reference.data_vars.items():
+        error = az.mcse(sampled.idata_, var_names=[name])[name]
+        drawn = sampled.idata_["posterior"][name]
+        assert (
+            abs(drawn.mean(("chain", "draw")) - truth.mean(("chain", "draw"))) < 5 * error
+        ).all(), name
+    assert np.abs(sampled.predict_proba(X) - exact.predict_proba(X)).mean() < 0.005
+    assert set(sampled.summary()["column"]) == {"(class)", *X}
+    program = exact.to_pymc(X[:12])
+    proba = pm.draw(program["proba"], random_seed=0)
+    assert proba.shape == (12, 2)
+    close(proba.sum(axis=1), 1)
 
 
 def test_find_map_is_the_constrained_mode_in_every_family():

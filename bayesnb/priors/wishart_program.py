@@ -1,0 +1,67 @@
+"""The multivariate Normal model with its parameters spelled out, for draws and for PyMC.
+
+A mean is (..., classes, columns), and a covariance (..., classes, columns, columns). Both programs
+build the precision by Bartlett's decomposition: F Fᵀ, with F = whitenerᵀ × a random triangle.
+"""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from bayesnb.priors.wishart_model import JointSample, WishartParameters
+from bayesnb.support.numerics import LOG_TWO_PI, Array
+
+
+def _diagonal_freedom(law: WishartParameters) -> Array:
+    return law.freedom[:, None] + np.arange(law.mu.shape[1])[::-1]
+
+
+def draw_mean_and_covariance(
+    law: WishartParameters, draws: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    triangle = np.tril(rng.standard_normal((draws, *law.psi.shape)), -1)
+    squares = rng.chisquare(_diagonal_freedom(law), (draws, *law.mu.shape))
+    triangle += np.sqrt(squares.clip(min=1e-12))[..., None] * np.eye(law.mu.shape[1])
+    root = np.linalg.inv(law.whitener.swapaxes(1, 2) @ triangle).swapaxes(-1, -2)
+    noise = rng.standard_normal((*squares.shape, 1)) / np.sqrt(law.kappa)[:, None, None]
+    return law.mu + (root @ noise)[..., 0], root @ root.swapaxes(-1, -2)
+
+
+def joint_log_density(x: Array, mean: Any, covariance: Any, xp: ModuleType) -> Any:
+    """Return log Normal(filled cells), (..., rows, classes); `xp` is NumPy or PyTensor."""
+    patterns, pattern = np.unique(~np.isnan(x), axis=0, return_inverse=True)
+    parts = []
+    for number, filled in enumerate(patterns):
+        # A missing cell is given a unit variance of its own, and no distance.
+        root = xp.linalg.cholesky(covariance * np.outer(filled, filled) + np.diag(~filled * 1.0))
+        gaps = (np.nan_to_num(x[pattern == number]).T - mean[..., None]) * filled[:, None]
+        log_det = xp.log((root * np.eye(len(filled))).sum(axis=-1)).sum(axis=-1, keepdims=True)
+        squared = (xp.linalg.solve(root, gaps) ** 2).sum(axis=-2)
+        parts.append(-log_det - (squared + filled.sum() * LOG_TWO_PI) / 2)
+    places = np.argsort(np.argsort(pattern, kind="stable"))
+    return xp.concatenate(parts, axis=-1)[..., places].swapaxes(-1, -2)
+
+
+def add_to_pymc(
+    prefix: str, law: WishartParameters, sample: JointSample, log_jacobian: float
+) -> tuple[Any, Any]:
+    """Add the prior and the likelihood to the open model. PyMC has no inverse Wishart."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    (count, sample_mean, scatter), (n_classes, width) = sample, law.mu.shape
+    squares = pm.ChiSquared(f"{prefix}_diagonal", _diagonal_freedom(law))
+    triangle = pt.sqrt(squares)[..., None] * np.eye(width)
+    if width > 1:
+        rows, columns = np.tril_indices(width, -1)
+        below = pm.Normal(f"{prefix}_below", shape=(n_classes, len(rows)))
+        triangle = pt.set_subtensor(triangle[:, rows, columns], below)
+    factor = (law.whitener[..., None] * triangle[:, :, None]).sum(axis=1)
+    precision = (factor[:, :, None] * factor[:, None]).sum(axis=-1)
+    mean = pm.MvNormal(f"{prefix}_standard_mean", law.mu, tau=precision * law.kappa[:, None, None])
+    gap = sample_mean - mean
+    misfit = precision * (scatter + count[:, None, None] * gap[:, None] * gap[..., None])
+    normaliser = count * (law.log_det - pt.log(squares).sum(axis=1) + width * LOG_TWO_PI)
+    pm.Potential(f"{prefix}_likelihood", log_jacobian - (misfit.sum() + normaliser.sum()) / 2)
+    return mean, pt.linalg.inv(precision)
