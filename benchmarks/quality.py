@@ -14,6 +14,11 @@ PEERS = {
 }
 PLAIN = [bnb.NaiveBayes, bnb.SPODE, bnb.AODE, bnb.TAN, bnb.KDB, bnb.BayesNet]
 MODELS = {kind.__name__: kind for kind in [*PLAIN, bnb.Calibrated, bnb.AutoBayes]}
+CHOSEN = {
+    'NaiveBayes("auto")': lambda: bnb.NaiveBayes("auto"),
+    'Calibrated(NaiveBayes("auto"))': lambda: bnb.Calibrated(bnb.NaiveBayes("auto")),
+}
+MODELS |= CHOSEN
 
 
 def report(results, n):
@@ -45,9 +50,27 @@ def report(results, n):
         )
 
 
+def report_numbers(results, n, with_numbers):
+    """The families matter only in the tables that have numbers."""
+    tables = results.loc["AutoBayes"].index
+    chosen = tables.intersection(with_numbers)
+    confirming = chosen.difference(protocol.for_choosing(tables))
+    title = f"n = {n}, {len(chosen)} tables with numbers"
+    heading(title, "÷ logistic", "Confirming third", "Fit ÷ boosting")
+    for model in ("NaiveBayes", "Calibrated", *CHOSEN):
+        against = ratios(results, model, "logistic regression")
+        time = results.loc[model, "seconds"] / results.loc["gradient boosting", "seconds"]
+        figures = against[chosen], against[confirming], time[chosen]
+        line(model, *(f"{geometric_mean(each):.2f}" for each in figures))
+
+
 def tables(folder):
+    sets = protocol.data_sets(folder, "tabular")
+    with_numbers = [name for name, X, _ in sets if X.select_dtypes("number").shape[1]]
     for n in (50, 1000):
-        report(protocol.run(PEERS | MODELS, folder, n), n)
+        results = protocol.run(PEERS | MODELS, folder, n)
+        report(results, n)
+        report_numbers(results, n, with_numbers)
 
 
 def texts(folder):
