@@ -176,6 +176,10 @@ class Term(ABC):
             self.columns, repeat(copy(self.family) if is_joint(self.family) else self.family)
         )
 
+    def passed_on(self, order: Columns) -> Iterator[tuple[Column, Any]]:
+        """Do `by_column` for a model that will meet the columns in this order."""
+        return self.by_column()
+
     @abstractmethod
     def parts(self) -> Sequence["FamilyTerm"]:
         """List the terms that describe these columns one at a time."""

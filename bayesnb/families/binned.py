@@ -18,7 +18,7 @@ from bayesnb.support.checks import check_choice, check_whole, shown
 from bayesnb.support.numerics import Array
 from bayesnb.tables.levels import Bins
 from bayesnb.tables.spelling import holds_dates
-from bayesnb.tables.table import Column, Columns, Table, as_floats
+from bayesnb.tables.table import Column, Columns, MappedTable, Table, as_floats
 from bayesnb.tables.target import Target
 
 MOST_DEFAULT_BINS = 16
@@ -88,11 +88,15 @@ class Binned(Family):
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing
     ) -> "BinnedTerm":
+        source = table
+        while isinstance(source, MappedTable):
+            source = source.data
+
         def bins_of(column: Column) -> Bins:
             cuts = self.cuts
             if cuts is None:
                 cuts = quantile_cuts(table.numbers([column])[:, 0], target.weights, self.bins)
-            bins = self._bins(cuts, holds_dates(table.cells(column)))
+            bins = self._bins(cuts, holds_dates(source.cells(column)))
             subject = f"To match the bins of column {shown(column)}, the prior's levels"
             for_all_levels(self.prior, bins.values, subject)
             return bins

@@ -1,8 +1,9 @@
 """The MultivariateGaussian family. Like Gaussian, it works in standard units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import repeat
 from types import ModuleType
 from typing import Any
 
@@ -101,12 +102,7 @@ class MultivariateGaussian(Family):
             if len(widths) > 1 or set(prior.columns or columns) != set(columns):
                 raise ValueError(f"{prior!r} does not match the columns {listed(columns)}.")
             check_freedom(prior, len(columns))
-        family = self
-        if list(columns) != sorted(columns, key=table.position):
-            # `families_` lists the columns in the table's order, so the prior must keep its own.
-            prior = map_priors(self.prior, lambda p: replace(p, columns=p.columns or columns))
-            family = replace(self, prior=prior)
-        return MultivariateGaussianTerm(family, columns, Scatter.empty(len(columns)))
+        return MultivariateGaussianTerm(self, columns, Scatter.empty(len(columns)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +124,15 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
     @property
     def names(self) -> Columns:
         return [group_name(self.columns)]
+
+    def passed_on(self, order: Columns) -> Iterator[tuple[Column, Any]]:
+        """In another order of columns, the prior needs their labels."""
+        if tuple(filter(self._positions.__contains__, order)) == tuple(self.columns):
+            return self.by_column()
+        prior = map_priors(
+            self.family.prior, lambda p: replace(p, columns=p.columns or self.columns)
+        )
+        return zip(self.columns, repeat(replace(self.family, prior=prior)))
 
     @cached_property
     def _asinh(self) -> tuple[Array, Array]:

@@ -92,9 +92,11 @@ class State:
             raise ValueError(f"row must be one row; got {table.n_rows:,}.")
         return table
 
-    def families(self) -> dict[Column, Any]:
+    def families(self, to_pass_on: bool = True) -> dict[Column, Any]:
         """Map each column to its family, "drop", or None while it has had no value."""
-        settled = {column: family for term in self.terms for column, family in term.by_column()}
+        settled: dict[Column, Any] = {}
+        for term in self.terms:
+            settled.update(term.passed_on(self.schema.columns) if to_pass_on else term.by_column())
         settled |= dict.fromkeys(self.schema.dropped, "drop")
         return {column: settled.get(column) for column in self.schema.columns}
 
@@ -166,7 +168,7 @@ class State:
         a, b = (state.classes.on(labels)[0] for state in (self, other))
         if a.fixed != b.fixed or not np.allclose(a.dirichlet.prior, b.dirichlet.prior, 1e-12, 0):
             raise ValueError("Cannot merge: the models differ in class_prior.")
-        mine, theirs = self.families(), other.families()
+        mine, theirs = self.families(to_pass_on=False), other.families(to_pass_on=False)
         if odd := mine.keys() ^ theirs.keys():
             raise ValueError(f"Cannot merge: only one model has the column(s) {listed(odd)}.")
         for column, family in mine.items():

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesnb.estimators import comparison
-from bayesnb.estimators.access import read_rows, state_of
+from bayesnb.estimators.access import read_rows
 from bayesnb.families.counted import CountedTerm
 from bayesnb.plots.canvas import (
     GREY,
@@ -22,6 +22,7 @@ from bayesnb.plots.canvas import (
     style_of,
 )
 from bayesnb.plots.labels import brief
+from bayesnb.plots.parameters import one_column
 from bayesnb.results.factors import written
 from bayesnb.support.checks import check_choice, check_whole, shown
 from bayesnb.support.numerics import Array, divide
@@ -164,7 +165,7 @@ def predictive_check(
     <Axes: ...>
     """
     require(model, "simulate", "predictive_check", "a model that can simulate, such as NaiveBayes")
-    term, name = state_of(model).term_of(column)
+    term, name = one_column(model, column)
     observed, rng = read_rows(model, X), np.random.default_rng(random_state)
     if not isinstance(term, CountedTerm) and np.isnan(observed.numbers([name])).all():
         raise ValueError(f"Column {shown(column)} has no value in X.")

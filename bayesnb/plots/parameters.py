@@ -12,7 +12,7 @@ from bayesnb.plots.canvas import GREY, INK, axes, colour, finish, handle, requir
 from bayesnb.plots.labels import brief
 from bayesnb.priors.estimates import ESTIMATES
 from bayesnb.results.explanation import class_position
-from bayesnb.support.checks import shown, unknown
+from bayesnb.support.checks import listed, shown, unknown
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column
 
@@ -53,7 +53,7 @@ def prior_posterior(
     'P(S)'
     """
     require(model, "posterior", "prior_posterior", "a model with a closed-form posterior")
-    term, name = state_of(model).term_of(column)
+    term, name = one_column(model, column)
     marginal = _marginal(term, name, parameter)
     labels = model.classes_
     chosen = [class_position(labels, c) for c in (labels if classes is None else classes)]
@@ -83,6 +83,13 @@ def prior_posterior(
     legend += [(handle(color=INK, linestyle="", **MARKS[how][1]), MARKS[how][0]) for how in points]
     ax.set_ylim(0, 1.03 * top)
     return finish(ax, brief(name), brief(marginal.name), "density", legend)
+
+
+def one_column(model: Any, column: Column) -> tuple[HasParameters, Column]:
+    term, name = state_of(model).term_of(column)
+    if name not in term.line_names:
+        raise ValueError(f"Name one column of the group: {listed(term.columns)}.")
+    return term, name
 
 
 def _marginal(term: HasParameters, name: Column, parameter: Any) -> Marginal:

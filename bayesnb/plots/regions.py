@@ -67,7 +67,9 @@ def decision_regions(
     table, known, classes = read_rows(model, X), state_of(model).schema.columns, model.classes_
     pair = _pair(columns, model.families_)
     values = table.numbers(pair)
-    across, up = (_span(v, column, resolution) for v, column in zip(values.T, pair, strict=True))
+    across, up = (
+        _span(v, c, model.families_[c], resolution) for v, c in zip(values.T, pair, strict=True)
+    )
     grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
     result = model.predict_uncertainty(grid, draws=draws, random_state=random_state)
@@ -109,12 +111,16 @@ def _pair(columns: Sequence[Column] | None, families: dict[Column, Any]) -> list
     return pair
 
 
-def _span(values: Array, column: Column, points: int) -> Array:
+def _span(values: Array, column: Column, family: Any, points: int) -> Array:
     if np.isnan(values).all():
         raise ValueError(f"Column {shown(column)} has no value in X.")
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.25 * (high - low) or 1.0
-    return np.linspace(low - margin, high + margin, points)
+    while isinstance(family, Hurdle):
+        family = family.family
+    # A log scale has nothing to say at or below 0.
+    least = high / points / 10 if isinstance(family, LogNormal) and high > 0 else -np.inf
+    return np.linspace(max(low - margin, least), high + margin, points)
 
 
 def _scatter(ax: Axes, table: Table, values: Array, y: Any, classes: Array) -> None:

@@ -43,6 +43,21 @@ def joint_log_density(x: Array, mean: Any, covariance: Any, xp: ModuleType) -> A
     return xp.concatenate(parts, axis=-1)[..., places].swapaxes(-1, -2)
 
 
+def _log_normal(value: Any, mu: Any, precision: Any, log_det: Any) -> Any:
+    gap = value - mu
+    squared = (precision * gap[..., None] * gap[..., None, :]).sum(axis=(-1, -2))
+    return (log_det - squared - gap.shape[-1] * LOG_TWO_PI) / 2
+
+
+def _draw_normal(mu: Array, precision: Array, log_det: Array, rng: Any, size: Any) -> Array:
+    noise = rng.standard_normal((*(size or precision.shape[:-2]), mu.shape[-1], 1))
+    return mu + np.linalg.solve(np.linalg.cholesky(precision).swapaxes(-1, -2), noise)[..., 0]
+
+
+def _centre(variable: Any, size: Any, mu: Any, precision: Any, log_det: Any) -> Any:
+    return mu
+
+
 def add_to_pymc(
     prefix: str, law: WishartParameters, sample: JointSample, log_jacobian: float
 ) -> tuple[Any, Any]:
@@ -59,9 +74,20 @@ def add_to_pymc(
         triangle = pt.set_subtensor(triangle[:, rows, columns], below)
     factor = (law.whitener[..., None] * triangle[:, :, None]).sum(axis=1)
     precision = (factor[:, :, None] * factor[:, None]).sum(axis=-1)
-    mean = pm.MvNormal(f"{prefix}_standard_mean", law.mu, tau=precision * law.kappa[:, None, None])
+    log_det = pt.log(squares).sum(axis=1) - law.log_det
+    # PyMC's MvNormal would invert and factorise again the precision that was just built.
+    mean = pm.CustomDist(
+        f"{prefix}_standard_mean",
+        law.mu,
+        precision * law.kappa[:, None, None],
+        log_det + width * np.log(law.kappa),
+        logp=_log_normal,
+        random=_draw_normal,
+        support_point=_centre,
+        signature="(n),(n,n),()->(n)",
+    )
     gap = sample_mean - mean
     misfit = precision * (scatter + count[:, None, None] * gap[:, None] * gap[..., None])
-    normaliser = count * (law.log_det - pt.log(squares).sum(axis=1) + width * LOG_TWO_PI)
+    normaliser = count * (width * LOG_TWO_PI - log_det)
     pm.Potential(f"{prefix}_likelihood", log_jacobian - (misfit.sum() + normaliser.sum()) / 2)
     return mean, pt.linalg.inv(precision)

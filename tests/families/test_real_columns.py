@@ -371,3 +371,28 @@ def test_plots_show_the_column(features):
         in bnb.plots.predictive_check(model, X, name).get_title(loc="left") + plt.gca().get_xlabel()
     )
     plt.close("all")
+
+
+def test_plots_of_a_group_and_of_amounts():
+    import matplotlib.pyplot as plt
+
+    features = {("v", "w"): bnb.MultivariateGaussian(), "u": bnb.LogNormal()}
+    model, X, y = fitted(features)
+    ax = bnb.plots.decision_regions(model, X, y, ["u", "v"], resolution=20)
+    assert ax.get_xlim()[0] > -X["u"].max() / 20
+    with pytest.raises(ValueError, match="Name one column"):
+        bnb.plots.predictive_check(model, X, ("v", "w"))
+    plt.close("all")
+
+
+def test_a_hurdle_names_bins_of_dates_by_date():
+    X = pd.DataFrame({"paid": pd.to_datetime(["2024-01-01", None, "2024-01-03", None])})
+    model = bnb.NaiveBayes(bnb.Hurdle(bnb.Binned(), at=None)).fit(X, [0, 1, 0, 1])
+    assert "P((-inf, 2024-01-02])" in set(model.summary()["parameter"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_group_named_out_of_the_tables_order_learns_more_and_merges():
+    model, X, y = fitted(CASES["group"])
+    turned = bnb.NaiveBayes(CASES["group"]).fit(X.iloc[:, ::-1], y)
+    close(turned.merge(model).predict_proba(X), turned.partial_fit(X, y).predict_proba(X))

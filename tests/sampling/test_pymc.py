@@ -53,11 +53,25 @@ def test_nuts_agrees_with_the_closed_form_on_skewed_and_correlated_columns():
             abs(drawn.mean(("chain", "draw")) - truth.mean(("chain", "draw"))) < 5 * error
         ).all(), name
     assert np.abs(sampled.predict_proba(X) - exact.predict_proba(X)).mean() < 0.005
-    assert set(sampled.summary()["column"]) == {"(class)", *X}
-    program = exact.to_pymc(X[:12])
-    proba = pm.draw(program["proba"], random_seed=0)
-    assert proba.shape == (12, 2)
-    close(proba.sum(axis=1), 1)
+    assert set(sampled.summary()["column"]) >= {"v, w", *X}
+
+
+def test_the_program_of_a_group_draws_from_its_prior_and_scores_gaps():
+    y = np.arange(12) % 2
+    X = amounts(y, gaps=0)[["v", "w"]]
+    prior = bnb.NormalInverseWishart([1, -1], 2, 9, [[6, 3], [3, 12]])
+    model = bnb.NaiveBayes(bnb.MultivariateGaussian(prior), class_prior=[0.5, 0.5]).fit(X, y)
+    program = model.to_pymc(pd.DataFrame({"v": [0.5, np.nan], "w": [1.0, 2.0]}))
+    names = "multivariategaussian_mean", "multivariategaussian_covariance", "proba"
+    mean, covariance, proba = pm.draw(
+        [program[name] for name in names], 1000, random_seed=0, mode="FAST_COMPILE"
+    )
+    close(covariance.mean(axis=(0, 2)), [1, 0.5, 0.5, 2], 0.1)
+    close(np.cov(mean[..., 0].T), [[0.5, 0.25], [0.25, 1]], 0.1)
+    laws = [(mean[0, :, k], covariance[0, :, k].reshape(2, 2)) for k in (0, 1)]
+    whole = [stats.multivariate_normal.pdf([0.5, 1], *law) for law in laws]
+    part = [stats.norm.pdf(2, mu[1], np.sqrt(sigma[1, 1])) for mu, sigma in laws]
+    close(proba[0], [whole / np.sum(whole), part / np.sum(part)])
 
 
 def test_find_map_is_the_constrained_mode_in_every_family():
