@@ -21,9 +21,11 @@ from bayesnb.estimators.calibrated_base import CalibratedClassifier, check_class
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.dependent import OneGraphModel
 from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.estimators.scorecards import HasScorecard
 from bayesnb.models.classes import Classes
 from bayesnb.models.copies import batch_factors, independent_rows
 from bayesnb.results.explanation import Lines
+from bayesnb.results.importance import UsedTerm
 from bayesnb.results.uncertainty import interval
 from bayesnb.support.checks import check_fraction, shown
 from bayesnb.support.numerics import Array
@@ -35,7 +37,7 @@ MOST_ROWS_FOR_LEAK = 400
 FOLDS = 5
 
 
-class Calibrated(CalibratedClassifier):
+class Calibrated(CalibratedClassifier, HasScorecard):
     """Temper a model's overconfidence, using its exact leave-one-out scores.
 
     It fits a temperature, a weight for each column shrunk toward that, and class offsets. A
@@ -129,6 +131,12 @@ class Calibrated(CalibratedClassifier):
         rng: np.random.Generator,
     ) -> list[Lines]:
         return self._calibration.member.lines(table, pair, ci_prob)
+
+    def _used_terms(self) -> list[UsedTerm]:
+        member = self._calibration.member
+        assert isinstance(member.source, TermScores)
+        (weights,) = member.weighting.weights(member.weighting.typical_lengths[None])
+        return [UsedTerm(*pair) for pair in member.source.by_term(weights)]
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each column's weight, with its interval. Plain Bayes would give each 1.

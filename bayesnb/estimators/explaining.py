@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,15 @@ from bayesnb.results.explanation import (
     rivals,
     shares_of_row,
 )
+from bayesnb.results.importance import UsedTerm, from_lines, from_terms, normalised
 from bayesnb.results.solution import solve
 from bayesnb.results.uncertainty import check_interval
 from bayesnb.support.checks import shown, warn
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
+
+# By what a model has learned, which is never changed in place. So no entry goes stale.
+_IMPORTANCES: WeakKeyDictionary[Any, Array] = WeakKeyDictionary()
 
 
 class Explains(Classifier):
@@ -106,6 +111,31 @@ class Explains(Classifier):
         frame = explanation_frame([parts[start] for start in sorted(parts)], pair, classes)
         _warn_of_undefined(frame)
         return frame
+
+    def _typical_rows(self) -> Table | None:
+        """Return rows like the training ones, if the model keeps any."""
+        return None
+
+    def _used_terms(self) -> list[UsedTerm]:
+        return [UsedTerm(term) for term in self._state.terms]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's mean size of share in the log odds, scaled to sum to 1: (columns,).
+
+        It is worked out when first read, over the rows that the model expects. A column keeps
+        only the part of its association with the class that chance would not give.
+        """
+        learned, state = self._fitted("_learned"), self._state
+        if learned not in _IMPORTANCES:
+            if len(state.classes) < 2:
+                sizes = {}
+            elif (rows := self._typical_rows()) is None:
+                sizes = from_terms(state, self._used_terms())
+            else:
+                sizes = from_lines(state, self.explain(rows))
+            _IMPORTANCES[learned] = normalised(state, sizes)
+        return _IMPORTANCES[learned].copy()
 
     def worked_solution(self, row: Any) -> str:
         """Set out one row's prediction as a textbook would, in fractions where counts allow.

@@ -14,6 +14,7 @@ from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
 from bayesnb.results.explanation import Lines, lines_of
+from bayesnb.results.importance import UsedTerm
 from bayesnb.results.sampled_lines import sampled_lines
 from bayesnb.results.summary import HEADINGS, summary_frame
 from bayesnb.sampling import program
@@ -154,6 +155,10 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
             *lines_of(exact, table, BAYES, softmax(scores), *options),
             *sampled_lines(sampled, posterior.n_draws, table, exact.joint(table, BAYES), *options),
         ]
+
+    def _used_terms(self) -> list[UsedTerm]:
+        draws: dict[Any, Any] = dict(self._posterior.sampled.values())
+        return [UsedTerm(t, None, None if t.conjugate else draws[t]) for t in self._state.parts()]
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each parameter's posterior mean and interval, as `NaiveBayes.summary` does."""

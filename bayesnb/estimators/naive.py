@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from bayesnb.estimators.closed_form import ClosedFormClassifier
+from bayesnb.estimators.scorecards import HasScorecard
 from bayesnb.sampling import program
 from bayesnb.support.checks import check_choice, check_whole
 from bayesnb.support.numerics import Array
 from bayesnb.tables.target import labelled_rows
 
 
-class NaiveBayes(ClosedFormClassifier):
+class NaiveBayes(ClosedFormClassifier, HasScorecard):
     """Naive Bayes with conjugate priors, for mixed tables and text.
 
     Parameters

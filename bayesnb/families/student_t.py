@@ -17,7 +17,7 @@ from bayesnb.statistics.moments import Moments
 from bayesnb.support.checks import check_positive
 from bayesnb.support.indexing import is_own, take_classes
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Columns, Table
+from bayesnb.tables.table import Column, Columns, Table
 from bayesnb.tables.target import Target
 
 NORMAL_INTERQUARTILE_RANGE = 1.349
@@ -110,6 +110,13 @@ class StudentTTerm(GaussianTerm):
             height = height - np.log(parameters["scale"][:, None, j])
             total = total + ~np.isnan(x) * (height - (nu + 1) / 2 * np.log1p(z**2 / nu))
         return total
+
+    def simulate(
+        self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
+    ) -> dict[Column, Any]:
+        location, scale = parameters["location"][:, classes], parameters["scale"][:, classes]
+        noise = rng.standard_t(self.family.nu or parameters["nu"][:, None], location.shape)
+        return dict(zip(self.columns, location + scale * noise, strict=True))
 
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm

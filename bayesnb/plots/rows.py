@@ -120,18 +120,31 @@ def explanation(
     )
     sides = lines["target"].iloc[0], lines["against"].iloc[0]
     total = lines["log_odds"].sum(skipna=False)
-    lines = lines.assign(name=_names(lines), size=lines["log_odds"].abs().fillna(np.inf))
+    lines = lines.assign(name=line_names(lines), size=lines["log_odds"].abs().fillna(np.inf))
     lines = lines.sort_values("size", ascending=False, kind="stable")
     if len(lines) > top + 1:
         rest = {"name": f"({len(lines) - top} others)", "log_odds": lines["log_odds"][top:].sum()}
         lines = pd.concat([lines[:top], pd.DataFrame([rest])])
+    title = f"Class {brief(sides[0])} against {brief(sides[1])}: log odds {_signed(total)}"
+    return draw_shares(ax, lines, model.classes_, sides, ci_prob, title)
+
+
+def draw_shares(
+    ax: Axes | None,
+    lines: pd.DataFrame,
+    classes: Any,
+    sides: tuple[Any, Any],
+    ci_prob: float,
+    title: str,
+) -> Axes:
+    """Draw named lines as bars, each in the colour of the class that it favours."""
     shares, lower, upper = lines[["log_odds", "lower", "upper"]].to_numpy().T
     figures = np.abs([shares, lower, upper])
     edge = 1.3 * (figures[np.isfinite(figures)].max(initial=0) or 1.0)
 
     ax = axes_for_lines(ax, list(lines["name"]))
     places, widths = np.arange(len(lines)), np.nan_to_num(shares, posinf=edge, neginf=-edge)
-    fills = [colour(class_position(model.classes_, side)) for side in sides]
+    fills = [colour(class_position(classes, side)) for side in sides]
     ax.barh(places, widths, 0.7, color=np.where(widths >= 0, *fills), alpha=0.75)
     ax.hlines(places, lower, upper, color=INK, linewidth=1.2, gid="interval")
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -144,7 +157,6 @@ def explanation(
         for fill, side in zip(fills, sides, strict=True)
     ]
     legend.append((handle(color=INK, linewidth=1.2), f"{100 * ci_prob:g}% interval"))
-    title = f"Class {brief(sides[0])} against {brief(sides[1])}: log odds {_signed(total)}"
     return finish(ax, title, "share of the log odds", legend=legend, named_lines=True)
 
 
@@ -152,7 +164,7 @@ def _signed(value: float) -> str:
     return "undefined" if np.isnan(value) else f"{value:+.2f}".replace("inf", "∞").replace("-", "−")
 
 
-def _names(lines: pd.DataFrame) -> list[str]:
+def line_names(lines: pd.DataFrame) -> list[str]:
     """Name each line. Where a model has only one column, such as a text, its words are enough."""
     alone = len(set(lines["column"]) - {PRIOR_LINE}) == 1 and len(lines) > 2
     names = []

@@ -1,0 +1,155 @@
+"""A scorecard: the explanations of rows that each hold one value and nothing else."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesnb.families.base import FamilyTerm, Term
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.hurdle import HurdleTerm
+from bayesnb.families.interfaces import HasProgram, SharesByShapley
+from bayesnb.families.multinomial import MultinomialTerm
+from bayesnb.models.state import State
+from bayesnb.priors.estimates import BAYES
+from bayesnb.results.explanation import PRIOR_LINE, column_places
+from bayesnb.results.typical_values import typical_classes, typical_numbers
+from bayesnb.support.indexing import as_objects
+from bayesnb.support.numerics import Array, softmax
+from bayesnb.tables.table import Column, Columns, Table, as_floats
+
+DECILES = np.arange(1, 10) / 10
+SIMULATED_ROWS = 20_000
+# Past this many cells, columns that do not affect each other's shares are put in the same rows.
+MOST_CELLS_APART = 200_000
+
+
+class Entry(NamedTuple):
+    """The lines of one name. Each shows a value, for a row that has a cell in some column."""
+
+    name: Column
+    values: Array
+    columns: Columns
+    cells: Array
+    are_words: bool = False
+
+
+class FewCells(Table):
+    """Rows that are nearly all missing. `data` holds positions in `filled`, where 0 is None."""
+
+    def __init__(self, data: sparse.csr_array, filled: Array, columns: Columns) -> None:
+        super().__init__(data, data.shape[0], columns, data.nnz)
+        self.filled = filled
+
+    def cells(self, column: Column) -> Array:
+        by_column, j = self.remember("by column", self.data.tocsc, True), self.position(column)
+        entries, cells = slice(*by_column.indptr[j : j + 2]), np.full(self.n_rows, None)
+        cells[by_column.indices[entries]] = self.filled[by_column.data[entries]]
+        return cells
+
+    def _numbers(self, positions: Array) -> Array:
+        return as_floats(self.filled[positions], None)
+
+    def unchecked_numbers(self, columns: Columns) -> Array:
+        held, values = self._select(columns).tocoo(), np.full((self.n_rows, len(columns)), np.nan)
+        values[held.coords] = self._numbers(held.data)
+        return values
+
+    def unchecked_counts(self, columns: Columns) -> sparse.csr_array:
+        held = self._select(columns)
+        return sparse.csr_array((self._numbers(held.data), held.indices, held.indptr), held.shape)
+
+
+def scorecard_frame(state: State, explain: Callable[[Table], pd.DataFrame]) -> pd.DataFrame:
+    shares, places = softmax(state.log_prior(BAYES), axis=0), column_places(state)
+    pairs = [
+        (term, e) for term in state.terms for part in term.parts() for e in _entries(part, shares)
+    ]
+    pairs.sort(key=lambda pair: places[pair[1].name])
+    entries = [entry for _, entry in pairs]
+    rows = _rows(pairs, len(state.schema.columns))
+    lines = explain(_table(entries, rows, state.schema.columns))
+
+    sizes = [1, *(len(entry.values) for entry in entries)]
+    names = as_objects([PRIOR_LINE, *(entry.name for entry in entries)])
+    owner = np.arange(len(names)).repeat(sizes)
+    # A word's line comes before its text's length.
+    codes, _ = pd.factorize(np.append(names, lines["column"].to_numpy()))
+    keys = lines["row"].to_numpy() * len(codes) + codes[len(names) :]
+    keys, first = np.unique(keys, return_index=True)
+    found = first[keys.searchsorted(np.append(0, rows) * len(codes) + codes[owner])]
+    card = lines.iloc[found][["column", "value", "log_odds", "lower", "upper"]]
+    values = np.concatenate([as_objects([None]), *(entry.values for entry in entries)])
+    card = card.assign(value=pd.Series(values, card.index, object))
+    are_words = np.array([False, *(entry.are_words for entry in entries)])[owner]
+    order = np.lexsort([np.where(are_words, -card["log_odds"].abs(), 0), owner])
+    return card.iloc[order].reset_index(drop=True)
+
+
+def _rows(pairs: list[tuple[Term, Entry]], width: int) -> Array:
+    """Give each line its row. Row 0 stays empty, for the prior."""
+    wide = width * sum(len(entry.values) for _, entry in pairs) > MOST_CELLS_APART
+    shared = [
+        wide and not (entry.are_words or isinstance(term, SharesByShapley)) for term, entry in pairs
+    ]
+    sizes = np.array([len(entry.values) for _, entry in pairs], int)
+    apart = np.where(shared, 0, sizes).astype(int)
+    starts = np.where(shared, apart.sum(), apart.cumsum() - apart)
+    return 1 + np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+
+
+def _table(entries: list[Entry], rows: Array, columns: Columns) -> Table:
+    position = {column: j for j, column in enumerate(columns)}
+    places = np.array([position[column] for entry in entries for column in entry.columns], int)
+    shape = rows.max(initial=0) + 1, len(columns)
+    data = sparse.csr_array((np.arange(len(rows)) + 1, (rows, places)), shape)
+    return FewCells(
+        data, np.concatenate([as_objects([None]), *(e.cells for e in entries)]), columns
+    )
+
+
+def _entries(term: FamilyTerm, shares: Array) -> Iterator[Entry]:
+    if isinstance(term, MultinomialTerm):
+        # Among words that tell as much, the commoner come first.
+        words = as_objects(term.labels()[0])[np.argsort(-term.counts.sum(axis=1), kind="stable")]
+        if term.words_can_go:
+            texts = np.fromiter(([word] for word in words), object, len(words))
+            yield Entry(term.names[0], words, [term.columns[0]] * len(words), texts, True)
+        else:
+            yield Entry(term.names[0], words, words.tolist(), np.ones(len(words), object), True)
+        return
+    for column, (values, cells) in zip(term.columns, _values(term, shares), strict=True):
+        yield Entry(column, as_objects(values), [column] * len(values), as_objects(cells))
+
+
+def _values(term: FamilyTerm, shares: Array) -> Iterator[tuple[list[Any], list[Any]]]:
+    """List each column's values as they are shown, and as a cell holds them."""
+    if isinstance(term, CategoricalTerm):
+        for levels in term.levels:
+            yield list(levels.values), levels.decode(np.arange(len(levels))).tolist()
+    elif isinstance(term, HurdleTerm):
+        at = term.family.at
+        for values, cells in _values(term.rest, shares):
+            # A bin whose middle is the special value must be probed beside it.
+            beside = None if at is None else at + 1e-6 * (abs(at) or 1e-6)
+            rest = [
+                (v, beside if x == at else x) for v, x in zip(values, cells, strict=True) if v != at
+            ]
+            yield [at, *(v for v, _ in rest)], [at, *(x for _, x in rest)]
+    else:
+        assert isinstance(term, HasProgram)
+        drawn = typical_numbers(term, typical_classes(shares, len(term.columns), SIMULATED_ROWS))
+        for deciles in np.quantile(drawn, DECILES, axis=0, method="inverted_cdf").T:
+            numbers = _rounded(np.unique(deciles[np.isfinite(deciles)]))
+            yield numbers, numbers
+
+
+def _rounded(values: Array) -> list[float]:
+    """Keep the digits that tell increasing values apart, and one more."""
+    if len(values) < 2:
+        return values.tolist()
+    sizes = np.minimum(np.gradient(values), np.where(values == 0, np.inf, np.abs(values)))
+    digits = 1 - np.floor(np.log10(sizes)).astype(int)
+    return list(dict.fromkeys(map(round, values.tolist(), digits.tolist())))
