@@ -19,7 +19,7 @@ def signal_and_noise(rows=600):
         "strong": rng.normal(2 * y),
         "weak": (y ^ (rng.random(rows) < 0.3)).astype(str),
         "noise": rng.normal(size=rows),
-        "many levels": rng.integers(60, size=rows).astype(str),
+        "many levels": [f"level {j}" for j in rng.integers(60, size=rows)],
         "dropped": y,
     }
     return pd.DataFrame(columns), y

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from explain_support import log_odds, sums
 from sklearn.base import clone
-from support import close, mixed
+from support import MODEL_FILES, close, mixed
 
 import bayesnb as bnb
+from bayesnb.sampling.posterior import SampledPosterior
+from bayesnb.sampling.program import as_variables, named_terms
 
 X, y = bnb.datasets.load_penguins()
 X = X[["island", "bill_length_mm", "body_mass_g", "sex"]]
@@ -71,16 +73,45 @@ def test_the_column_that_rules_a_class_out_has_an_infinite_share():
     assert np.isposinf(lines["log_odds"]).tolist() == [False, True, False]
 
 
+def with_exact_draws(model, draws):
+    """The sampled model that a perfect sampler would give, without the wait for one."""
+    rng, variables = np.random.default_rng(0), {}
+    for prefix, term in named_terms(model._state).items():
+        variables |= as_variables(prefix, term, term.draw_parameters(draws, rng, "posterior"), 1)
+    stats = {"diverging": (("chain", "draw"), np.zeros((1, draws), bool))}
+    sampled = bnb.MCMCNaiveBayes()
+    sampled._learned = SampledPosterior(
+        model._state, {"posterior": variables, "sample_stats": stats}, closed=("poisson",)
+    )
+    return sampled
+
+
+@pytest.mark.filterwarnings("ignore:The weight of")
 def test_sampled_shares_are_shapley_values_and_match_the_closed_form():
-    frame, labels = mixed(60)
-    frame = frame[["size", "colour", "visits", "note"]]
-    features = {"note": bnb.Text(), "visits": bnb.Poisson()}
-    model = bnb.MCMCNaiveBayes(features, draws=400, tune=300, chains=2, random_state=0)
-    lines, rows = model.fit(frame, labels).explain(frame[:6], "x", "z"), frame[:6]
+    frame, labels = mixed(90)
+    frame = frame[["size", "a", "colour", "visits", "note"]]
+    features = {
+        ("size", "a"): bnb.MultivariateGaussian(),
+        "visits": bnb.Poisson(),
+        "note": bnb.Text(),
+    }
+    closed_form = bnb.NaiveBayes(features).fit(frame, labels)
+    model, rows = with_exact_draws(closed_form, 2000), frame[:6]
+    lines = model.explain(rows, "x", "z")
     close(sums(lines), log_odds(model, rows, lines))
     by_column = lines.pivot_table("log_odds", "row", "column", "sum")[list(frame)]
     close(by_column, brute_force(model, rows, "x", "z"))
-    exact = bnb.NaiveBayes(features).fit(frame, labels).explain(rows, "x", "z")
+    exact = closed_form.explain(rows, "x", "z")
     assert lines["value"].tolist() == exact["value"].tolist()
     for name in ("log_odds", "lower", "upper"):
         assert (lines[name] - exact[name]).abs().mean() < 0.1
+
+
+def test_families_with_no_closed_form_are_explained_from_their_draws():
+    model = bnb.load(MODEL_FILES / "version-2" / "MCMCNaiveBayes.bnb")
+    rows = mixed(8)[0][model.feature_names_in_].assign(colour=["red", "green"] * 4)
+    lines = model.explain(rows, "x", "z")
+    used = ["size", "colour", "owner", "visits"]
+    shares = lines.pivot_table("log_odds", "row", "column")[used]
+    close(shares, brute_force(model, rows[used], "x", "z"))
+    assert (model.feature_importances_ > 0).tolist() == [column in used for column in rows]
