@@ -8,6 +8,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,8 +20,10 @@ from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.results.decision import Decision, least_risk, read_loss
+from bayesnb.results.diagnosis import column_findings
 from bayesnb.results.intervals import doubt_from_cumulants
 from bayesnb.results.overview import overview
+from bayesnb.results.prevalence import MOST_CLASSES, Reference, prevalence
 from bayesnb.results.uncertainty import (
     FALLBACK_DRAWS,
     Doubt,
@@ -28,10 +31,10 @@ from bayesnb.results.uncertainty import (
     check_interval,
     doubt_from_draws,
 )
-from bayesnb.support.checks import check_whole
+from bayesnb.support.checks import check_fraction, check_whole, listed, shown, warn
 from bayesnb.support.numerics import Array, choose_classes, log_softmax, softmax
 from bayesnb.tables.table import Column, Table
-from bayesnb.tables.target import find_labels, labelled_rows
+from bayesnb.tables.target import Target, find_labels, labelled_rows
 
 # Kept outside the models, since a lock cannot be pickled or copied.
 _LOCKS: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
@@ -272,7 +275,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
         Parameters
         ----------
-        loss : array or DataFrame, shape (classes, actions)
+        loss : array or DataFrame, shape (classes, actions) or (rows, classes, actions)
             The cost of each action when the row's class is the true one. A frame's index is
             matched to the classes and its columns name the actions. An array's first columns are
             the classes; any further one is an extra action, named by its position. A frame with
@@ -283,8 +286,56 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         Decision
             With `.action` (rows), `.risk` (rows, actions), `.actions` and `.to_frame()`.
         """
-        losses, actions = read_loss(loss, self.classes_)
-        return least_risk(self.predict_proba(X), losses, actions)
+        table = self._table(X)
+        losses, actions = read_loss(loss, self.classes_, table.n_rows)
+        return least_risk(self.predict_proba(table), losses, actions)
+
+    def estimate_prevalence(self, X: Any, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Estimate the class shares among unlabelled rows, if only those shares have changed.
+
+        `Calibrated` and `AutoBayes` allow for their own errors on left-out training rows. Other
+        models take their probabilities to be right, so an overconfident one's interval is too
+        narrow. They warn if the rows show redundant or misfitting columns.
+
+        Returns
+        -------
+        DataFrame by class
+            `share`, and its interval from `lower` to `upper`. `with_class_prior` takes `share`.
+        """
+        ci_prob, classes = check_fraction("ci_prob", ci_prob), self._state.classes
+        if len(classes) > MOST_CLASSES:
+            raise ValueError(
+                f"estimate_prevalence takes at most {MOST_CLASSES} classes; got {len(classes):,}."
+            )
+        prior = self._prior_scores()
+        if np.isinf(prior).any():
+            raise ValueError(
+                f"Class {shown(self.classes_[prior.argmin()])} has a prior probability of 0, so "
+                "its share cannot be estimated. Give it more with with_class_prior."
+            )
+        table = self._table(X)
+        logs, reference = self.predict_log_proba(table) - prior, self._left_out_rows()
+        if reference is not None:
+            reference = reference._replace(logs=reference.logs - prior)
+        found = prevalence(logs, reference, classes.counts, self.classes_, ci_prob)
+        if reference is None:
+            self._warn_of_misfit(table, softmax(logs + np.log(found["share"].to_numpy())))
+        return found
+
+    def _warn_of_misfit(self, table: Table, proba: Array) -> None:
+        """If the model is right, labels drawn from it serve to test it as well as true ones."""
+        uniforms = np.random.default_rng(0).random((len(proba), 1))
+        drawn = Target(self.classes_, (proba.cumsum(axis=1)[:, :-1] < uniforms).sum(axis=1))
+        if found := column_findings(self._state, table, drawn, learned=False):
+            columns = dict.fromkeys(column for finding in found for column in finding.columns)
+            warn(
+                f"These rows break the model's assumptions in {listed(columns)}, so the shares may "
+                "be biased and their intervals too narrow. Calibrated and AutoBayes allow for that."
+            )
+
+    def _left_out_rows(self) -> Reference | None:
+        """Return training rows' left-out log probabilities, if the model keeps them."""
+        return None
 
 
 class NotIncremental(AttributeError, TypeError):

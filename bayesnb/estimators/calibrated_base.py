@@ -14,6 +14,7 @@ from bayesnb.calibration.kept_rows import KeptRows
 from bayesnb.calibration.members import Member
 from bayesnb.calibration.sources import TermScores
 from bayesnb.calibration.weights import SourceScores
+from bayesnb.estimators.asking import ValuesInformation
 from bayesnb.estimators.base import refused
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.explaining import Explains
@@ -21,6 +22,7 @@ from bayesnb.models.classes import Classes
 from bayesnb.models.copies import independent_rows
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
+from bayesnb.results.prevalence import Reference
 from bayesnb.support.blocks import serial_blas
 from bayesnb.support.checks import check_factor, check_fraction
 from bayesnb.support.numerics import Array, stratified_uniforms
@@ -33,7 +35,7 @@ MOST_CLASSES = 5_000
 FEWEST_ROWS_OF_AN_ID = 100
 
 
-class CalibratedClassifier(Explains):
+class CalibratedClassifier(ValuesInformation, Explains):
     forget, merge = map(refused, ["forget", "merge"])
 
     @property
@@ -167,6 +169,14 @@ class CalibratedClassifier(Explains):
 
     def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
         self._learned = self._calibration.with_classes(classes)
+
+    def _left_out_rows(self) -> Reference | None:
+        fitted = self._calibration
+        return (
+            Reference(fitted.left_out(), fitted.truth, fitted.weights)
+            if len(fitted.truth)
+            else None
+        )
 
     @serial_blas
     def _scores(self, table: Table) -> Array:

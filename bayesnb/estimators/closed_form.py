@@ -1,5 +1,6 @@
 """The models with a closed-form posterior."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -16,6 +17,7 @@ from bayesnb.models.settings import changed_since_fit, check_same_strengths
 from bayesnb.models.state import State
 from bayesnb.priors.distributions import Dirichlet, Prior
 from bayesnb.priors.estimates import BAYES, Estimate, estimate_named
+from bayesnb.results.diagnosis import diagnosis
 from bayesnb.results.explanation import Lines, lines_of
 from bayesnb.results.summary import summary_frame
 from bayesnb.support.checks import (
@@ -25,7 +27,7 @@ from bayesnb.support.checks import (
     shown,
     warn,
 )
-from bayesnb.support.numerics import Array, softmax
+from bayesnb.support.numerics import Array, log_softmax, softmax
 from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target, labelled_rows
 
@@ -203,14 +205,30 @@ class ClosedFormClassifier(GenerativeClassifier):
         more. Other rows are refused where the statistics show it, which is not always.
         """
         table, target = labelled_rows(self._table(X), y, None)
+        return self._left_out(table, target.among(self.classes_), softmax_for(table))
+
+    def diagnose(self, X: Any, y: Any) -> pd.DataFrame:
+        """Report what leave-one-out finds wrong. X and y are training rows, as for `loo_proba`.
+
+        Returns
+        -------
+        DataFrame, worst first, and empty if nothing is found
+            `finding` is "overconfident", "redundant", "misfit" or "mislabelled". `columns` is a
+            tuple of those concerned, `size` is in nats a row, and `advice` says what to do.
+        """
+        table, target = labelled_rows(self._table(X), y, None)
         target = target.among(self.classes_)
+        logs = self._left_out(table, target, log_softmax)
+        return diagnosis(self._state, table, target, logs)
+
+    def _left_out(self, table: Table, target: Target, finish: Callable[[Array], Array]) -> Array:
         own = target.codes
         counts = self._state.classes.counts
         for k in np.flatnonzero(
             (np.bincount(own, minlength=len(counts)) > 0) & (counts < 1 - 1e-9)
         ):
             raise ValueError(f"Class {shown(self.classes_[k])} has no whole row to leave out.")
-        state, estimate, finish = self._state, self._estimate, softmax_for(table)
+        state, estimate = self._state, self._estimate
 
         def work(rows: slice) -> Array:
             scores = state.joint(table.rows(rows), estimate, target.rows(rows))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesnb.estimators.asking import ValuesInformation
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.scorecards import HasScorecard
 from bayesnb.sampling import program
@@ -12,7 +13,7 @@ from bayesnb.support.numerics import Array
 from bayesnb.tables.target import labelled_rows
 
 
-class NaiveBayes(ClosedFormClassifier, HasScorecard):
+class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation):
     """Naive Bayes with conjugate priors, for mixed tables and text.
 
     Parameters
@@ -46,6 +47,8 @@ class NaiveBayes(ClosedFormClassifier, HasScorecard):
     >>> model.predict_proba([[0, 1, "D"]]).round(3)
     array([[0.383, 0.617]])
     """
+
+    _follows_bayes_rule = True
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from bayesnb.support.checks import listed, shown
 from bayesnb.support.labelled import as_labelled, has_no_index, plain_labels, positions_of
@@ -38,8 +39,11 @@ class Decision:
         return pd.DataFrame({"action": self.action, **risks})
 
 
-def read_loss(loss: Any, classes: Array) -> tuple[Array, Array]:
-    """Return the loss as (classes, actions) in the order of `classes`, and the actions' labels."""
+def read_loss(loss: Any, classes: Array, n_rows: int | None = None) -> tuple[Array, Array]:
+    """Return the loss in the order of `classes`, and the actions' labels.
+
+    It is (classes, actions) or, given `n_rows`, may be (rows, classes, actions).
+    """
     loss, actions = as_labelled(loss), None
     if isinstance(loss, pd.Series) and loss.index.nlevels == 2:
         loss = loss.unstack(sort=False)
@@ -56,17 +60,24 @@ def read_loss(loss: Any, classes: Array) -> tuple[Array, Array]:
     except (TypeError, ValueError) as error:
         raise ValueError(f"loss must be a table of numbers: {error}.") from None
     fewest = len(classes) if actions is None else 1
-    if values.ndim != 2 or len(values) != len(classes) or values.shape[1] < fewest:
+    if values.ndim == 3 and n_rows is not None:
+        if values.shape[:2] != (n_rows, len(classes)) or values.shape[2] < fewest:
+            raise ValueError(
+                f"A loss for each row needs the shape (rows, classes, actions): here ({n_rows}, "
+                f"{len(classes)}, {fewest} or more); got shape {values.shape}."
+            )
+    elif values.ndim != 2 or len(values) != len(classes) or values.shape[1] < fewest:
         raise ValueError(
             f"loss needs a row for each of the {len(classes)} classes ({listed(classes)}) and at "
             f"least {fewest} column(s) of actions; got shape {values.shape}."
         )
     if actions is None:
-        actions = _default_actions(classes, values.shape[1])
-    for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        actions = _default_actions(classes, values.shape[-1])
+    for place in np.argwhere(~np.isfinite(values))[:1]:
+        row = f" for row {place[0]}" if values.ndim == 3 else ""
         raise ValueError(
-            f"The loss of action {shown(actions[column])} in class {shown(classes[row])} is "
-            f"{values[row, column]}, but it must be finite."
+            f"The loss of action {shown(actions[place[-1]])} in class {shown(classes[place[-2]])}"
+            f"{row} is {values[tuple(place)]}, but it must be finite."
         )
     return values, actions
 
@@ -84,5 +95,20 @@ def _default_actions(classes: Array, count: int) -> Array:
 
 
 def least_risk(proba: Array, loss: Array, actions: Array) -> Decision:
-    risk = proba @ loss
+    risk = proba @ loss if loss.ndim == 2 else np.einsum("ik,ika->ia", proba, loss)
     return Decision(actions[risk.argmin(axis=1)], risk, actions)
+
+
+def expected_gain(chances: Array, proba: Array, loss: Array | None) -> float:
+    """Return the mean fall in entropy, or in the least risk, once an answer is known.
+
+    `proba` is (answers, classes). The fall is measured from its own mean, which under Bayes' rule
+    is the present prediction. So it is never negative, even for a calibrated model.
+    """
+    if not chances.any():
+        return 0.0
+    chances = chances / chances.sum()
+    both = np.vstack([chances @ proba, proba])
+    cost = entr(both).sum(axis=1) if loss is None else (both @ loss).min(axis=1)
+    gain = float(cost[0] - chances @ cost[1:])
+    return gain if gain > 1e-12 * np.abs(cost).max() else 0.0

@@ -1,0 +1,123 @@
+"""A row with gaps, and how each possible answer would change its class probabilities."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.models.outcomes import Outcomes, Setting, outcomes
+from bayesnb.models.state import State
+from bayesnb.priors.estimates import Estimate
+from bayesnb.support.checks import unknown
+from bayesnb.support.numerics import Array, divide, softmax
+from bayesnb.tables.spelling import means_missing
+from bayesnb.tables.table import Column, Columns, FrameTable, Table
+
+# How many values to try, over all columns: by Bayes' rule, and where the model must score each.
+POINTS_BY_RULE, POINTS_SCORED = 2**15, 2**11
+FEWEST_POINTS, MOST_POINTS = 32, 1024
+CELLS = 2**20
+
+
+class PartialRow:
+    """One row, whose absent and empty cells have not been asked for yet."""
+
+    def __init__(self, state: State, row: Any) -> None:
+        self.state, columns = state, state.schema.columns
+        if isinstance(row, pd.DataFrame) and len(row) == 1 and state.schema.named:
+            row = (
+                {column: cells.iloc[0] for column, cells in row.items()}
+                if any(c in columns for c in row)
+                else row
+            )
+        elif isinstance(row, pd.Series) and any(isinstance(key, str) for key in row.index):
+            row = row.to_dict() if state.schema.named else row
+        if isinstance(row, Mapping):
+            known = set(columns)
+            for key in (key for key in row if key not in known):
+                raise unknown("column", key, columns)
+            cells = [np.fromiter([row.get(column)], dtype=object) for column in columns]
+            table: Table = FrameTable(cells, columns, 1)
+        else:
+            table = state.read_row(row)
+        given = set(table.columns)
+        self.cells = {c: table.objects(c)[0] if c in given else None for c in columns}
+        self.homes = {
+            column: (term, part, j)
+            for term in state.terms
+            for part in term.parts()
+            for j, column in enumerate(part.columns)
+        }
+        self.lacking = [column for column in columns if self._lacks(column)]
+        self.cells |= dict.fromkeys(self.lacking)
+        self.table = self._filled({}).hiding(self.lacking)
+
+    def _lacks(self, column: Column) -> bool:
+        cell, (_, part, j) = self.cells[column], self.homes.get(column, (None, None, 0))
+        if not isinstance(cell, str) or not means_missing(cell):
+            return cell is None
+        is_level = isinstance(part, CategoricalTerm) and part.levels[j].find([cell])[0] >= 0
+        return not is_level
+
+    def _filled(self, answers: Mapping[Column, Outcomes]) -> Table:
+        """Repeat the row once for each value of each column, with that value filled in."""
+        n_rows, start, arrays = max(1, sum(len(a.values) for a in answers.values())), 0, {}
+        for column, cell in self.cells.items():
+            values = answers[column].values if column in answers else np.zeros(0)
+            if values.dtype.kind == "f" and isinstance(cell, float | None):
+                arrays[column] = np.full(n_rows, np.nan if cell is None else cell)
+            else:
+                arrays[column] = np.fromiter([cell], dtype=object).repeat(n_rows)
+        for column, (values, _) in answers.items():
+            arrays[column][start : start + len(values)] = values
+            start += len(values)
+        return FrameTable(list(arrays.values()), self.state.schema.columns, n_rows)
+
+    def _outcomes(self, column: Column, estimate: Estimate, points: int) -> Outcomes:
+        term, part, j = self.homes[column]
+        points = int(np.clip(points // len(self.lacking), FEWEST_POINTS, MOST_POINTS))
+        found = outcomes(
+            part, j, Setting(self.table, estimate, points, self.state.classes.counts.sum())
+        )
+        if term is part:
+            return found
+        # In a graph, a level's probability depends on the row's other cells.
+        table = self._filled({column: found}).hiding(set(self.lacking) - {column})
+        return found._replace(mass=np.nan_to_num(softmax(term.scores(table, estimate), axis=0)))
+
+    def answers(
+        self, predict: Callable[[Table], Array], estimate: Estimate, generative: bool
+    ) -> Iterator[tuple[Column, Array, Array]]:
+        """Give each column, its outcomes' probabilities, and the classes' after each outcome.
+
+        `predict` gives class probabilities. If `generative`, they follow Bayes' rule.
+        """
+        now, scored = predict(self.table)[0], {}
+        for column in filter(self.homes.__contains__, self.lacking):
+            if generative and not self.homes[column][0].has_length:
+                joint = self._outcomes(column, estimate, POINTS_BY_RULE).mass * now
+                chances = joint.sum(axis=1)
+                yield column, chances, divide(joint, chances[:, None])
+            else:
+                scored[column] = self._outcomes(column, estimate, POINTS_SCORED)
+        for group in self._groups(scored, predict, now):
+            table = self._filled({column: scored[column] for column in group})
+            after = predict(table.hiding(set(self.lacking) - set(group)))
+            ends = np.cumsum([len(scored[column].values) for column in group])
+            for column, proba in zip(group, np.split(after, ends[:-1]), strict=True):
+                yield column, scored[column].mass @ now, proba
+
+    def _groups(
+        self, scored: dict[Column, Outcomes], predict: Callable[[Table], Array], now: Array
+    ) -> Iterator[Columns]:
+        """Score columns in one table, but for those whose empty cells would be evidence there."""
+        plain = [c for c, found in scored.items() if all(v is not None for v in found.values)]
+        if plain:
+            empty = predict(self._filled({}).hiding(set(self.lacking) - set(plain)))[0]
+            plain = plain if np.allclose(empty, now, rtol=1e-9, atol=0) else []
+        yield from ([column] for column in scored if column not in plain)
+        cells = np.cumsum([len(scored[column].values) * len(self.cells) for column in plain])
+        for number in np.unique(cells // CELLS):
+            yield [plain[i] for i in np.flatnonzero(cells // CELLS == number)]
