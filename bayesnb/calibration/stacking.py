@@ -25,8 +25,8 @@ from bayesnb.models.selection.search import choose_families
 from bayesnb.models.selection.shapes import missingness_evidence
 from bayesnb.models.selection.trials import Trials
 from bayesnb.models.state import State
+from bayesnb.networks.information import MOST_LEVELS
 from bayesnb.networks.layout import MOST_NUMBERS
-from bayesnb.plots.assessment import MOST_LEVELS
 from bayesnb.priors.estimates import BAYES
 from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array, log_softmax
