@@ -70,20 +70,23 @@ class CalibratedClassifier(ValuesInformation, Explains):
         table, listed = labelled_rows(first_table(X, model.features), y, sample_weight)
         check_classes(listed, type(self).__name__)
         blank = model._blank(table)
-        fitted = self._learn(replace(blank, classes=blank.classes.named_like(y)), table, listed)
+        blank = replace(blank, classes=blank.classes.named_like(y))
+        fitted = self._learn(blank, table, listed, whole=True)
         fitted.state.check_labels()
         self._learned = fitted
         return self
 
     @serial_blas
-    def _learn(self, blank: State, table: Table, listed: Target) -> Calibration:
+    def _learn(
+        self, blank: State, table: Table, listed: Target, whole: bool = False
+    ) -> Calibration:
         model, table = self._plain_model(), copy(table)
         table.keeps_tokens = True
         model._learn(blank, table, listed.labels[listed.codes], None, listed.weights)
         schema = model._state.schema
         kept = self._keep(schema, table, listed)
         rows, target = independent_rows(model._state.terms, table, listed)
-        if len(rows) > FEWEST_ROWS_OF_AN_ID:
+        if whole or len(rows) > FEWEST_ROWS_OF_AN_ID:
             check_classes(target, type(self).__name__)
         if not np.array_equal(rows, np.arange(table.n_rows)) or listed.weights is not None:
             table, blank = table.rows(rows), replace(blank, schema=replace(schema, reasons={}))

@@ -5,7 +5,7 @@ from scipy import optimize
 from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import Matern
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from sklearn.metrics import log_loss
 from support import FEATURES, close, mixed
 
@@ -67,11 +67,12 @@ def test_the_pool_finds_the_mode_and_its_one_step_leave_one_out_is_close():
 def test_the_process_leaves_out_exactly():
     X, y = blobs(25)
     process, left_out = GaussianProcess.fit(X, Target(np.arange(2), y))
-    kernel = Matern(np.sqrt(3 / process.sharpness), "fixed", nu=1.5)
+    # The constant is the Normal(0, 1) prior of the mean.
+    kernel = Matern(np.sqrt(3 / process.sharpness), "fixed", nu=1.5) + ConstantKernel(1, "fixed")
     for i in range(25):
         rest = np.arange(25) != i
-        peer = GaussianProcessRegressor(kernel, alpha=NOISE).fit(X[rest], y[rest] - y.mean())
-        close(left_out[i, 1], peer.predict(X[~rest])[0] + y.mean(), 1e-6)
+        peer = GaussianProcessRegressor(kernel, alpha=NOISE).fit(X[rest], y[rest])
+        close(left_out[i, 1], peer.predict(X[~rest])[0], 1e-6)
 
 
 def test_no_label_leaks_through_the_forest():
@@ -114,7 +115,7 @@ def test_auto_bayes_learns_what_naive_bayes_cannot():
 
 def test_members_that_do_not_suit_are_left_out_with_a_reason():
     summary = bnb.AutoBayes().fit(*bnb.datasets.load_messages()).summary()
-    assert (summary["weight"] > 0).tolist() == [True, False, False, False]
+    assert summary["member"][summary["weight"] > 0].tolist() == ["naive Bayes", "character n-grams"]
     assert "numbers or categories" in summary["note"][1]
 
 
@@ -174,8 +175,11 @@ def test_the_class_prior_is_kept_and_sets_still_cover(prior):
 @pytest.mark.parametrize("model", BOTH, ids=repr)
 def test_what_cannot_be_done_says_so(model):
     X, y = blobs(30)
-    with pytest.raises(TypeError, match="cannot be updated incrementally"):
-        clone(model).fit(X, y).partial_fit(X, y)
+    fitted = clone(model).fit(X, y)
+    with pytest.raises(TypeError, match="forget"):
+        fitted.forget(X, y)
+    with pytest.raises(TypeError, match="merge"):
+        fitted.merge(fitted)
     for ids in (np.arange(30), np.arange(30) % 28):
         with pytest.raises(ValueError, match="looks like an ID"):
             clone(model).fit(X, ids)
