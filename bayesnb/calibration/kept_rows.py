@@ -58,7 +58,11 @@ class KeptRows:
     def of(cls, schema: Schema, table: Table, target: Target) -> Self:
         rows = target.labels, target.codes, target.row_weights().copy()
         if table.is_sparse:
-            return cls(sparse.csr_array(table.data, dtype=float, copy=True), *rows)
+            matrix = sparse.csr_array(table.data, dtype=float, copy=True)
+            dropped = [table.position(c) for c in schema.dropped]
+            matrix.data[np.isin(matrix.indices, dropped)] = 0
+            matrix.eliminate_zeros()
+            return cls(matrix, *rows)
         nothing, columns = np.full(table.n_rows, np.nan), schema.columns
         cells = tuple(nothing if c in schema.dropped else _plain_cells(table, c) for c in columns)
         declared = {table.columns[position] for position in table.categorical}

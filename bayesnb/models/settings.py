@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from bayesnb.families.base import Family
 from bayesnb.families.counted import CountedTerm
 from bayesnb.models.classes import Classes
@@ -37,13 +35,15 @@ def changed_since_fit(state: State, model: Any) -> list[str]:
         name: all(value == getattr(model, name) for value in values)
         for name, values in prior_strengths(state).items()
     }
-    asked = Classes.start(model.class_prior)
-    same["class_prior"] = all(
-        np.array_equal(getattr(asked, field), getattr(state.classes, field))
-        for field in ("fixed", "prior", "prior_labels")
-    )
+    same["class_prior"] = _prior_of(Classes.start(model.class_prior)) == _prior_of(state.classes)
     same["features"] = _has_families(state, model.features)
     return [name for name in same if not same[name]]
+
+
+def _prior_of(classes: Classes) -> tuple[bool, Any]:
+    """A file of format 1 holds a labelled prior in the order that it was given."""
+    prior, labels = classes.prior.tolist(), classes.prior_labels
+    return classes.fixed, prior if labels is None else dict(zip(labels, prior, strict=True))
 
 
 def _has_families(state: State, features: Any) -> bool:

@@ -107,6 +107,7 @@ def variants():
         "NaiveBayes-bins": bnb.NaiveBayes({"size": bnb.Binned([1], prior=bins), "note": "drop"}),
         "AODE-weights": bnb.AODE("learned", features=defaults),
         "Calibrated-graph": bnb.Calibrated(bnb.TAN(features=defaults)),
+        "AutoBayes-text": bnb.AutoBayes(bnb.Text()),
     }
 
 
@@ -114,7 +115,7 @@ def rows_for(name, *arguments):
     X, y = training_rows(*arguments)
     if name.endswith("dates"):
         y = np.array([dt.date(2020, 1, "xyz".index(label) + 1) for label in y])
-    return X, y
+    return X[["note"]] if name.endswith("text") else X, y
 
 
 def opened(file):
@@ -133,7 +134,8 @@ def behaviour(file, rows):
         ]
     if hasattr(model, "predict_set"):
         found["sets"] = model.predict_set(rows, 0.8).astype(int).tolist()
-    if hasattr(model, "partial_fit"):
+    # A calibrated model's update is a new fit, which a later release may do better.
+    if hasattr(model, "forget"):
         X, y = rows_for(file.stem, 30, 8)
         found["updated"] = model.partial_fit(X, y).predict_proba(rows).tolist()
         found["forgotten"] = model.forget(X[:10], y[:10]).predict_proba(rows).tolist()

@@ -16,8 +16,9 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from model_files.write import behaviour, estimator_names, opened, training_rows, unfitted
+from model_files.write import behaviour, estimator_names, opened, rows_for, training_rows, unfitted
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from support import ESTIMATES, FEATURES, close, mixed
 
@@ -79,7 +80,9 @@ def test_a_loaded_model_predicts_and_learns_bit_for_bit(path, estimate):
 def test_every_estimator_survives_a_round_trip(path, name):
     X, y = training_rows()
     model = unfitted(name).fit(X, y)
-    assert_identical(model, reopened(model, path), X)
+    loaded, more = reopened(model, path), training_rows(30, 8)
+    assert_identical(model, loaded, X)
+    assert_identical(model.fade(0.5).partial_fit(*more), loaded.fade(0.5).partial_fit(*more), X)
 
 
 @pytest.mark.filterwarnings("ignore:.*few draws")
@@ -98,7 +101,7 @@ def test_every_estimator_has_a_file_that_stays_for_good(name):
 
 
 @STORED
-@pytest.mark.filterwarnings("ignore:.*few draws")
+@pytest.mark.filterwarnings("ignore:.*few draws", "error:.*changed after the fit")
 def test_files_from_every_release_predict_summarise_and_learn_as_they_did(file, tmp_path):
     expected = json.loads(file.with_suffix(".json").read_text())
     rows, again = expected.pop("rows"), tmp_path / file.name
@@ -111,6 +114,49 @@ def test_files_from_every_release_predict_summarise_and_learn_as_they_did(file, 
                 assert found[name] == value
             else:
                 np.testing.assert_allclose(found[name], value, rtol=0, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [
+        ("AutoBayes", 1e-9),
+        ("AutoBayes-text", 1e-9),
+        ("Calibrated", 0.03),
+        ("Calibrated-graph", 0.03),
+    ],
+)
+def test_a_stored_calibrated_model_learns_on_as_if_fitted_on_all_the_rows(name, tolerance):
+    model = bnb.load(FILES / "version-2" / f"{name}.bnb")
+    (X, y), (more, later) = rows_for(name), rows_for(name, 30, 8)
+    whole = clone(model).fit(pd.concat([X, more]), np.append(y, later)).predict_proba(more)
+    before = np.abs(model.predict_proba(more) - whole).mean()
+    after = np.abs(model.partial_fit(more, later).predict_proba(more) - whole).mean()
+    assert after < min(tolerance, before / 2)
+
+
+@pytest.mark.parametrize("name", ["AutoBayes", "Calibrated", "Calibrated-graph"])
+def test_a_calibrated_model_of_format_1_says_why_it_cannot_learn_on(path, name):
+    original, (X, y) = bnb.load(FILES / "version-1" / f"{name}.bnb"), training_rows()
+    model = reopened(original, path)
+    with pytest.raises(ValueError, match="earlier release.*Fit it again"):
+        model.partial_fit(X, y)
+    with pytest.raises(ValueError, match="earlier release.*Fit it again"):
+        model.fade(0.5)
+    assert_identical(original, model, X)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+def test_only_auto_bayes_stores_rows_and_it_stores_no_dropped_column(path, wrap):
+    X, y = np.random.default_rng(0).random((30, 2)), np.arange(30) % 2
+    features = {0: bnb.Gaussian(), 1: "drop"}
+
+    def stored(model):
+        model.fit(wrap(X), y).partial_fit(wrap(X[:5]), y[:5]).save(path)
+        data = path.read_bytes()
+        return [sum(cell.tobytes() in data for cell in column) for column in X.T]
+
+    assert stored(bnb.AutoBayes(features)) == [30, 0]
+    assert stored(bnb.Calibrated(bnb.NaiveBayes(features))) == [0, 0]
 
 
 @pytest.mark.parametrize("name", estimator_names())

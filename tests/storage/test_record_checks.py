@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from model_files.write import training_rows
+from model_files.write import rows_for
 
 import bayesnb as bnb
 from bayesnb.storage import container
@@ -73,7 +73,8 @@ def test_every_array_is_checked(tmp_path, version, name):
         if array.ndim > 1 and not in_draws:
             wrong["wider"] = np.concatenate([array] * 2, axis=-1)
         is_diagnostic = in_draws and route[route.index("groups") + 3] > 0
-        if array.dtype.kind == "f" and route[-1] != "values" and not is_diagnostic:
+        may_be_missing = route[-1] == "values" or "cells" in route
+        if array.dtype.kind == "f" and not may_be_missing and not is_diagnostic:
             wrong["nan"] = np.full(array.shape, np.nan)
         if route[-1] in ("count", "counts", "sums", "deviation", "child", "column", "row_classes"):
             wrong["negative"] = -1 - array
@@ -92,6 +93,9 @@ def test_every_array_is_checked(tmp_path, version, name):
         ("AutoBayes", "forest", "high", lambda high: high + 1),
         ("AutoBayes", "forest", "trees", lambda trees: 10**9),
         ("AutoBayes", "stack", "members", lambda members: members[1:]),
+        ("AutoBayes", "kept-rows", "cells", lambda cells: cells[1:]),
+        ("AutoBayes", "kept-rows", "row_classes", lambda classes: classes + 1),
+        ("AutoBayes-text", "character-grams", "grams", lambda grams: grams[::-1]),
         ("Calibrated", "calibration", "row_classes", lambda classes: classes + 1),
         ("TAN", "graph-term", "parents", lambda graphs: [[[99], *graphs[0][1:]]]),
         ("TAN", "graph-term", "parents", lambda graphs: [[[-1], *graphs[0][1:]]]),
@@ -117,7 +121,8 @@ def test_parts_that_do_not_fit_together_are_refused(tmp_path, name, tag, field, 
     [
         ("AutoBayes", "forest", "floor", 0.5),
         ("AutoBayes", "forest", "leaf_prior_rows", 5.0),
-        ("AutoBayes", "point-encoding", "missing_number", 20.0),
+        ("AutoBayes", "point-encoding", "marginalises", False),
+        ("AutoBayes-text", "character-grams", "rows", 10**6),
         ("Calibrated", "term-scores", "linear_nats", 0.5),
         ("NaiveBayes-mle", "gaussian-term", "variance_floor", 2.0),
         ("NaiveBayes-defaults", "gaussian-term", "most_variances", 0.01),
@@ -126,7 +131,7 @@ def test_parts_that_do_not_fit_together_are_refused(tmp_path, name, tag, field, 
     ],
 )
 def test_predictions_follow_the_constants_in_the_file(tmp_path, name, tag, field, value):
-    original, X = FILES / f"version-2/{name}.bnb", training_rows()[0]
+    original, X = FILES / f"version-2/{name}.bnb", rows_for(name)[0]
     file = Altered(original, tmp_path)
     changed = file.load((*file.first(tag)[0], field), value)
     assert np.abs(changed.predict_proba(X) - bnb.load(original).predict_proba(X)).max() > 1e-4
