@@ -15,6 +15,7 @@ from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.names import Names
 from bayesnb.cli.reading.survey import Survey
 from bayesnb.families.base import Family
+from bayesnb.families.categorical import Categorical
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.inference import Dropped
 from bayesnb.support.checks import shown, unknown
@@ -32,18 +33,21 @@ class Plan:
     named: tuple[str, ...]
     id_position: int | None
     automatic: bool = False
+    # Columns that the file declares to be categories, which their cells alone may not show.
+    categories: frozenset[str] = frozenset()
 
     @property
     def dropped(self) -> dict[str, str]:
         return {name: c.reason for name, c in self.choices.items() if isinstance(c, Dropped)}
 
     def features(self, model_name: str) -> dict[str, Any]:
-        """Spell out the families, but leave other models to treat numbers in their own way."""
+        """Spell out the families, but leave a model the columns that it treats in its own way."""
+        own = {"naive": (), "auto": (Gaussian, Categorical)}.get(model_name, (Gaussian,))
         spelled = {
             name: "drop" if isinstance(choice, Dropped) else choice
             for name, choice in self.choices.items()
             if choice is not None
-            and (model_name == "naive" or name in self.named or not isinstance(choice, Gaussian))
+            and (name in self.named or name in self.categories or not isinstance(choice, own))
         }
         if not self.automatic or model_name not in ("naive", "calibrated"):
             return spelled
@@ -91,7 +95,9 @@ def plan_training(
     for name, j, family in usable:
         frames.add(name, j, family, any_label=j in given)
     named = tuple(names.all[j] for j, choice in given.items() if not isinstance(choice, Dropped))
-    return Plan(frames, names.all[target_position], choices, named, id_position, bool(automatic))
+    categories = frozenset(names.all[j] for j in others if file.types.get(j) == "category")
+    target = names.all[target_position]
+    return Plan(frames, target, choices, named, id_position, bool(automatic), categories)
 
 
 def _read_family(text: str) -> tuple[str, Any]:

@@ -72,6 +72,12 @@ def test_each_model_agrees_with_python(name, monkeypatch):
     assert len(output(run("show", "model.bnb")))
 
 
+def test_auto_bayes_keeps_a_files_categories_of_numbers():
+    table = cafes().assign(floor=pd.Categorical(["1.5", "2.5", "3.5", "4.5", "5.5"] * 8))
+    run(*fitting(table.to_parquet(), "--model", "auto"))
+    assert bnb.load("model.bnb").features["floor"] == bnb.Categorical()
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_agrees_with_python(family, monkeypatch):
     monkeypatch.setattr(files, "BATCH_CHARACTERS", 500)
