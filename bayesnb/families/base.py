@@ -319,9 +319,9 @@ class Term(ABC):
     ) -> Shares:
         """Split the rows' log likelihoods into lines. `finish` changes a score before any split."""
         scores = self.log_predictive(self.encoded(table), estimate).swapaxes(0, 1)
-        return self._lines(table, finish(scores.reshape(-1, self.n_classes)))
+        return self.label_lines(table, finish(scores.reshape(-1, self.n_classes)))
 
-    def _lines(self, table: Table, scores: Array) -> Shares:
+    def label_lines(self, table: Table, scores: Array) -> Shares:
         """Label the scores of one line a cell, in which all of a column's come before the next."""
         name, row = np.indices((len(self.columns), table.n_rows)).reshape(2, -1)
         return Shares(row, name, np.concatenate([table.objects(c) for c in self.columns]), scores)

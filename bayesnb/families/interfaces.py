@@ -122,7 +122,7 @@ class SharesByShapley(Term):
     def line_names(self) -> Columns:
         return self.columns
 
-    def _split(self, table: Table, value: Callable[[Array], Array]) -> Array:
+    def split_among_columns(self, table: Table, value: Callable[[Array], Array]) -> Array:
         data = self.encoded(table)
         pairs = max(2, SHAPLEY_STEPS // len(self.columns))
         shares = shapley_values(
@@ -133,11 +133,15 @@ class SharesByShapley(Term):
     def shares(
         self, table: Table, estimate: Estimate, finish: Callable[[Array], Array] = np.asarray
     ) -> Shares:
-        scores = self._split(table, lambda data: finish(self.log_predictive(data, estimate)[:, 0]))
-        return self._lines(table, scores)
+        scores = self.split_among_columns(
+            table, lambda data: finish(self.log_predictive(data, estimate)[:, 0])
+        )
+        return self.label_lines(table, scores)
 
     def share_variances(self, table: Table) -> Array:
-        return np.abs(self._split(table, lambda data: self.variances(data).mean(axis=1)))
+        return np.abs(
+            self.split_among_columns(table, lambda data: self.variances(data).mean(axis=1))
+        )
 
     def share_cumulants(self, table: Table) -> Array:
         """Approximate each share as Normal, with its Shapley part of the whole variance."""

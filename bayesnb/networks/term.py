@@ -342,8 +342,10 @@ class GraphTerm(SharesByShapley):
             return np.stack([np.where(impossible, 0.0, scores), impossible], axis=2)
 
         # The columns that help to make a class impossible each get an infinite share.
-        finite, blame = np.moveaxis(self._split(table, finite_and_not), 2, 0)
-        return self._lines(table, self._if_filled(table, np.where(blame > 1e-9, -np.inf, finite)))
+        finite, blame = np.moveaxis(self.split_among_columns(table, finite_and_not), 2, 0)
+        return self.label_lines(
+            table, self._if_filled(table, np.where(blame > 1e-9, -np.inf, finite))
+        )
 
     def _if_filled(self, table: Table, lines: Array) -> Array:
         """Clear the rounding from the lines of missing cells."""

@@ -53,12 +53,12 @@ class FewCells(Table):
         return as_floats(self.filled[positions], None)
 
     def unchecked_numbers(self, columns: Columns) -> Array:
-        held, values = self._select(columns).tocoo(), np.full((self.n_rows, len(columns)), np.nan)
+        held, values = self.matrix_of(columns).tocoo(), np.full((self.n_rows, len(columns)), np.nan)
         values[held.coords] = self._numbers(held.data)
         return values
 
     def unchecked_counts(self, columns: Columns) -> sparse.csr_array:
-        held = self._select(columns)
+        held = self.matrix_of(columns)
         return sparse.csr_array((self._numbers(held.data), held.indices, held.indptr), held.shape)
 
 

@@ -128,7 +128,7 @@ class Table(ABC):
     def _take(self, which: slice | Array) -> Any:
         return self.data[which]
 
-    def _select(self, columns: Columns) -> Any:
+    def matrix_of(self, columns: Columns) -> Any:
         """Pick columns of a matrix, as a view when they are adjacent."""
         if columns is self.columns or columns == self.columns:
             return self.data
@@ -283,7 +283,7 @@ class ArrayTable(Table):
 
     def unchecked_numbers(self, columns: Columns) -> Array:
         if self.data.dtype.kind in "iufb":
-            return self._select(columns)
+            return self.matrix_of(columns)
         return super().unchecked_numbers(columns)
 
 
@@ -309,10 +309,10 @@ class SparseTable(Table):
         return self.unchecked_numbers([column])[:, 0]
 
     def unchecked_numbers(self, columns: Columns) -> Array:
-        return self._select(columns).toarray()
+        return self.matrix_of(columns).toarray()
 
     def unchecked_counts(self, columns: Columns) -> sparse.csr_array:
-        return self._select(columns)
+        return self.matrix_of(columns)
 
 
 class FrameTable(Table):

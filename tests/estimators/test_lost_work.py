@@ -80,6 +80,7 @@ def test_four_threads_keep_every_row(monkeypatch, method, before, after):
 @pytest.mark.slow
 def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, step):
     import pymc as pm
+    import pytensor
 
     model = bnb.load(MODEL_FILES / "version-1/MCMCNaiveBayes.bnb")
     model.set_params(features=None, class_prior=None, chains=chains, tune=10, draws=10)
@@ -92,7 +93,8 @@ def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, 
         return take_step(self, point)
 
     monkeypatch.setattr(pm.NUTS, "step", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+    # So few steps take far less time than compiling them would.
+    with pytest.raises(KeyboardInterrupt), pytensor.config.change_flags(mode="FAST_COMPILE"):
         model.fit(X[["b"]], y)
     assert len(steps) <= step + 1
     pd.testing.assert_frame_equal(model.summary(), before)

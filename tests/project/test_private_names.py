@@ -7,8 +7,8 @@ from pathlib import Path
 import bayesnb
 
 ROOT = Path(bayesnb.__file__).parent
-# Names are matched by spelling, and this one is an attribute of Numba's, not a term's.
-FOREIGN = {("kernels/__init__.py", "_cache")}
+# Names are matched by spelling, and these are attributes of Numba's and of a named tuple's.
+FOREIGN = {("kernels/__init__.py", "_cache"), ("results/diagnosis.py", "_fields")}
 
 
 def is_private(name):

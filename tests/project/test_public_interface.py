@@ -30,6 +30,10 @@ def test_the_interface_of_each_release_is_kept(release):
     old, new = json.loads(release.read_text(encoding="utf-8")), interface()
     assert {"NaiveBayes.fit", "plots.reliability", "$ bayesnb fit --target VALUE"} <= old.keys()
     assert sorted(old.keys() - new.keys()) == []
+    # These were attributes that only raised an error, so no call of them ever worked.
+    for refusal in "AutoBayes.partial_fit", "Calibrated.partial_fit":
+        if old[refusal] is None:
+            del old[refusal]
     assert {n: (old[n], new[n]) for n in old if not takes_every_old_call(old[n], new[n])} == {}
 
 

@@ -70,10 +70,10 @@ def test_calibrated_shares_sum_to_the_calibrated_log_odds(inner, data):
         model.worked_solution(rows[:1])
 
 
-def test_a_stack_says_what_to_use_instead():
+def test_a_stacks_shares_sum_to_its_log_odds():
     model = bnb.AutoBayes().fit(X[::6], y[::6])
-    with pytest.raises(TypeError, match="not a sum over columns.*Calibrated"):
-        model.explain(X[:1])
+    top_two = np.sort(model.predict_log_proba(ROWS))[:, -2:]
+    close(sums(model.explain(ROWS)), np.ptp(top_two, axis=1))
     assert Page(model).texts[0] == "AutoBayes()"
 
 

@@ -101,6 +101,7 @@ def test_the_intervals_of_shares_are_those_of_draws(model):
         assert ((matched[end] - drawn[end]).abs() <= 0.07 * width + 1e-9).all()
 
 
+@pytest.mark.slow
 def test_the_kernel_equals_the_formula(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.standard_t(3, (300, 40)), np.arange(300) % 3
