@@ -88,7 +88,8 @@ def test_intervals_cover(world, size):
     rows, columns, levels = size
     rng = np.random.default_rng(0)
     held = []
-    for _ in range(WORLDS):
+    # With three columns a world's queries err together, so the same precision takes more worlds.
+    for _ in range(WORLDS * 4 // 3 if columns == 3 else WORLDS):
         share = rng.dirichlet([1, 1])
         y = rng.choice(2, rows + QUERIES, p=share)
         family, X, logs = world(rng, y, columns, levels)

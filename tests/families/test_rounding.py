@@ -29,7 +29,7 @@ def rounded(kind, rows=50):
 
 @pytest.mark.parametrize("kind", ["one odd", "two shares", "seven shares", "float32"])
 @pytest.mark.parametrize("estimate", ESTIMATES)
-@pytest.mark.parametrize("family", [None, bnb.Gaussian(), bnb.Binned()])
+@pytest.mark.parametrize("family", [None, "auto", bnb.Gaussian(), bnb.Binned()])
 def test_rounding_carries_no_evidence(kind, estimate, family):
     X, y = useful()
     wider = X.assign(noise=rounded(kind))

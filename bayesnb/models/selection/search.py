@@ -84,9 +84,12 @@ class Search:
 
     def choose_shapes(self, can_log: Callable[[Column, float | None], bool]) -> None:
         table, weights = self.trials.table, self.trials.target.row_weights()
-        for column, (family, _) in self.choices.items():
-            if family == Gaussian():
-                self.values[column] = Values.of(table.numbers([column])[:, 0], weights)
+        numbers = [c for c, choice in self.choices.items() if choice.family == Gaussian()]
+        for term in self.trials.fit(Gaussian(), numbers) if numbers else ():
+            for column, is_constant in zip(term.columns, term.statistics.constant, strict=True):
+                x = table.numbers([column])[:, 0]
+                # Values that differ only by rounding are one value, and not levels or a spike.
+                self.values[column] = Values.of(x * 0 if is_constant else x, weights)
         shapes, self.scores = choose_shapes(self.trials, self.values, can_log)
         labels = [c for c, choice in self.choices.items() if choice.family == Categorical()]
         self.scores |= self.trials.scores(Categorical(), labels)

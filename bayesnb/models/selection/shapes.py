@@ -111,6 +111,8 @@ def asinh_scale(values: Values) -> float | None:
     mass = values.mass * (size > 0)
     scale = float(np.quantile(size, 0.5, weights=mass, method="inverted_cdf"))
     scale = float(f"{scale * ASINH_SCALE:.2g}")
+    if size.max() >= scale * 1e300:  # The ratio would overflow.
+        return None
     changed = np.arcsinh(values.distinct / scale)
     return scale if values.gain_from(changed, -np.log(np.hypot(size, scale))) > MARGIN else None
 
