@@ -1,6 +1,7 @@
 """What calibration learns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from bayesnb.calibration.conformal import log_odds
 from bayesnb.calibration.kept_rows import KeptRows, thinned
 from bayesnb.calibration.members import Member
+from bayesnb.calibration.misfit import Misfit, explained_share
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
@@ -24,7 +26,8 @@ class Calibration:
     """`scores` are the log odds that training rows, of classes `truth`, got when left out.
 
     Early model files lack the rest: `log_proba`, those rows' left-out log probabilities;
-    `total_weight`, that of all the rows learned; and `kept`, the rows that AutoBayes refits on.
+    `total_weight`, that of all the rows learned; `kept`, the rows that AutoBayes refits on; and
+    `misfit`, which widens the intervals.
     """
 
     state: State
@@ -36,10 +39,25 @@ class Calibration:
     log_proba: Array | None = None
     total_weight: float | None = None
     kept: KeptRows | None = None
+    misfit: Misfit | None = None
 
     @property
     def target(self) -> Target:
         return Target(self.state.classes.labels, self.truth, self.weights)
+
+    @cached_property
+    def _explained(self) -> float:
+        return explained_share(self.left_out(), self.target.row_weights())
+
+    def with_misfit(self, logs: Array, variances: Array) -> tuple[Array, Array]:
+        """Turn the member's log probabilities and variances into those behind an interval."""
+        if self.misfit is None:
+            return logs, variances
+        counts = self.state.classes.counts
+        return (
+            self.misfit.floored(logs, finite_log_prior(self.state), counts),
+            self.misfit.variances(variances, counts, self._explained),
+        )
 
     def left_out(self) -> Array:
         """Return `log_proba`, or share what the true classes lack among the others evenly."""

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesnb.calibration.fitted import Calibration, Fitted
 from bayesnb.calibration.kept_rows import KeptRows, thinned
 from bayesnb.calibration.members import Member, Stack
+from bayesnb.calibration.misfit import OF_A_STACK
 from bayesnb.calibration.stack_shares import stack_lines
 from bayesnb.calibration.stacking import fit_stack
 from bayesnb.calibration.weights import SourceScores, Spreads
@@ -49,6 +50,8 @@ class AutoBayes(CalibratedClassifier, HasFeatures):
     >>> bnb.AutoBayes().fit(*bnb.datasets.load_penguins()).summary()["member"].tolist()
     ['naive Bayes', 'forest', 'Gaussian process']
     """
+
+    _misfit = OF_A_STACK
 
     def __init__(
         self, features: Any = None, *, random_state: Any = 0, class_prior: Any = None

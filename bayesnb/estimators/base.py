@@ -196,8 +196,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     ) -> Uncertainty:
         """Predict, with a credible interval on every probability.
 
-        The interval covers doubt about the parameters, not doubt about the model's form. It is
-        the posterior's whatever the `estimate`, while `.proba` is always `predict_proba`.
+        In `Calibrated` and `AutoBayes` the interval allows for the model's own misfit. In the
+        others it takes the model's form to be right, and is the posterior's whatever the
+        `estimate`. `.proba` is always `predict_proba`.
 
         Parameters
         ----------

@@ -15,6 +15,7 @@ from bayesnb.calibration.fitted import (
     following_prior,
 )
 from bayesnb.calibration.members import EarlierMember, Member
+from bayesnb.calibration.misfit import OF_A_SUM
 from bayesnb.calibration.sources import TermScores
 from bayesnb.calibration.weights import SourceScores
 from bayesnb.estimators.calibrated_base import CalibratedClassifier, check_class_count
@@ -56,6 +57,8 @@ class Calibrated(CalibratedClassifier, HasScorecard):
     >>> model.predict_set(X[:1], coverage=0.99)
     array([[ True, False, False]])
     """
+
+    _misfit = OF_A_SUM
 
     def __init__(self, model: ClosedFormClassifier | None = None) -> None:
         self.model = model

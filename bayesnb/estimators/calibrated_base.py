@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +12,7 @@ from bayesnb.calibration.conformal import log_odds, thresholds
 from bayesnb.calibration.fitted import Calibration, Fitted, finite_log_prior, following_prior
 from bayesnb.calibration.kept_rows import KeptRows
 from bayesnb.calibration.members import Member
+from bayesnb.calibration.misfit import Misfit
 from bayesnb.calibration.sources import TermScores
 from bayesnb.calibration.weights import SourceScores
 from bayesnb.estimators.asking import ValuesInformation
@@ -37,6 +38,7 @@ FEWEST_ROWS_OF_AN_ID = 100
 
 class CalibratedClassifier(ValuesInformation, Explains):
     forget, merge = map(refused, ["forget", "merge"])
+    _misfit: ClassVar[Misfit]
 
     @property
     def _calibration(self) -> Calibration:
@@ -107,6 +109,7 @@ class CalibratedClassifier(ValuesInformation, Explains):
             notes,
             total_weight=listed.totals().sum(),
             kept=kept,
+            misfit=self._misfit,
         )
         return fitted.with_left_out(left_out + shift, following_prior(scored, state))
 
@@ -185,17 +188,20 @@ class CalibratedClassifier(ValuesInformation, Explains):
     def _scores(self, table: Table) -> Array:
         return self._calibration.member.log_proba(table)
 
-    def _normal_scores(self, table: Table) -> tuple[Array, Array]:
-        """Give the log probabilities, and the variances of the Normal scores behind them.
-
-        With means half a variance below these, and above in the class that the row joins, the
-        scores' softmax averages to the probabilities exactly.
-        """
+    def _scores_and_variances(self, table: Table) -> tuple[Array, Array]:
         member = self._calibration.member
         return table.remember(member, lambda: member.log_proba_and_variance(table), always=True)
 
+    def _normal_scores(self, table: Table) -> tuple[Array, Array]:
+        """Give log probabilities, and the variances of the Normal scores behind them.
+
+        With means half a variance below these, and above in the class that the row joins, the
+        scores' softmax averages to the probabilities.
+        """
+        return self._calibration.with_misfit(*self._scores_and_variances(table))
+
     def _predictive(self, table: Table) -> Array:
-        return np.exp(self._normal_scores(table)[0])
+        return np.exp(self._scores_and_variances(table)[0])
 
     def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
         logs, variance = (part[..., None] for part in self._normal_scores(table))

@@ -147,9 +147,11 @@ class ClosedFormClassifier(GenerativeClassifier):
             if self.__sklearn_is_fitted__():
                 self._warn_of_changed_parameters()
                 warn_of_single_bins(self._state)
-                return self._learn(self._state, self._table(X), y, classes, sample_weight)
-            table = first_table(X, self.features)
-            return self._learn(self._blank(table), table, y, classes, sample_weight)
+                state, table = self._state, self._table(X)
+            else:
+                state = self._blank(table := first_table(X, self.features))
+            warn_of_spikes(self._learn(state, table, y, classes, sample_weight)._state)
+            return self
 
     def _declare(self, X: Any, classes: Any) -> Self:
         table = first_table(X, self.features, may_be_empty=True)
@@ -160,7 +162,9 @@ class ClosedFormClassifier(GenerativeClassifier):
         else:
             nobody = Target(np.zeros(0), np.zeros(0, np.int32))
             state = self._start_terms(self._blank(table), table, nobody)
-        return self._adopt(replace(state, classes=state.classes.declaring(classes)))
+        state = replace(state, classes=state.classes.declaring(classes))
+        state.check_labels()
+        return self._adopt(state)
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Unlearn rows, as if the model had been fitted without them.
@@ -193,7 +197,8 @@ class ClosedFormClassifier(GenerativeClassifier):
         first, second = self._state, other._state
         first.check_mergeable(second)
         check_same_strengths(first, second)
-        return copy(self)._adopt(first.plus(second))
+        warn_of_spikes(merged := first.plus(second))
+        return copy(self)._adopt(merged)
 
     def loo_proba(self, X: Any, y: Any) -> Array:
         """Return each training row's probabilities as if it had not been learned: (rows, classes).

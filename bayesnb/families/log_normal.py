@@ -11,6 +11,7 @@ import numpy as np
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.interfaces import Marginal, Parameters
+from bayesnb.priors.by_class import each_prior
 from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.moments import Moments
@@ -18,6 +19,9 @@ from bayesnb.support.blocks import blocks
 from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Columns, MappedTable, Table, refuse_where
 from bayesnb.tables.target import Target
+
+# The logarithm of any real amount is smaller.
+MOST_LOG = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +47,15 @@ class LogNormal(Family):
     prior: NormalInverseGamma | Mapping[Any, NormalInverseGamma] | None = None
     _priors = (NormalInverseGamma,)
     _of_one_number = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for prior in each_prior(self.prior):
+            if prior.mu is not None and (largest := np.abs(np.asarray(prior.mu)).max()) > MOST_LOG:
+                raise ValueError(
+                    f"A LogNormal's prior is on log x, so mu={largest:g} is out of range. For "
+                    f"amounts near {largest:g}, give mu={np.log(largest):.1f}."
+                )
 
     def _start(
         self, table: Table, columns: Columns, target: Target, smoothing: Smoothing

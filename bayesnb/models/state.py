@@ -175,7 +175,7 @@ class State:
             if None not in (family, theirs[column]) and family != theirs[column]:
                 raise ValueError(
                     f"Cannot merge: column {shown(column)} is {family!r} in one model and "
-                    f"{theirs[column]!r} in the other. Name its family in features."
+                    f"{theirs[column]!r} in the other. Give one the families_ of the other."
                 )
 
     @cached_property

@@ -19,6 +19,7 @@ from bayesnb.calibration.learners.forest import Forest
 from bayesnb.calibration.learners.gaussian_process import GaussianProcess
 from bayesnb.calibration.learners.points import Encoder, PointScores
 from bayesnb.calibration.members import Member, Stack
+from bayesnb.calibration.misfit import Misfit
 from bayesnb.calibration.sources import TermScores
 from bayesnb.calibration.weights import Weighting
 from bayesnb.families import (
@@ -313,7 +314,18 @@ RECORDS = {
         ),
         total_weight=numbers(low=0, holds=Real | None, default=None),
         kept_rows=Field(KeptRows | None, attribute="kept", default=None),
+        misfit=Field(Misfit | None, default=None),
         rules={"a row's class must exist": lambda fit, sizes: (fit.truth < sizes["classes"]).all()},
+    ),
+    "misfit": Record(
+        Misfit,
+        parameters=numbers(low=0),
+        few_rows=numbers(low=0),
+        many_classes=numbers(low=0),
+        strong_signal=numbers(low=0),
+        most_variance=POSITIVE,
+        unseen_errors=POSITIVE,
+        least_ratio=POSITIVE,
     ),
     "member": Record(
         Member,

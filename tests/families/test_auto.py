@@ -132,3 +132,15 @@ def test_tiny_and_odd_tables_give_probabilities(X, y):
     model = bnb.NaiveBayes("auto").fit(X, list(y))
     close(model.predict_proba(X).sum(axis=1), 1)
     close(bnb.NaiveBayes(model.families_).fit(X, list(y)).predict_proba(X), model.predict_proba(X))
+
+
+def test_a_column_that_starts_constant_does_not_decide_alone_later():
+    model = bnb.NaiveBayes("auto").fit(np.c_[np.zeros(400), np.arange(400) // 2], [0, 1] * 200)
+    model.partial_fit([[1.0, 100]], [0])
+    assert model.predict_proba([[0.0, 100]])[0, 0] == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_spike_that_a_later_batch_makes_is_warned_of():
+    model = bnb.NaiveBayes().fit(np.c_[np.zeros(400), np.arange(400)], [0, 1] * 200)
+    with pytest.warns(UserWarning, match="hold one value"):
+        model.partial_fit([[1.0, 100]], [0])

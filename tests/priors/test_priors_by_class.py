@@ -109,3 +109,14 @@ def test_a_search_tunes_a_familys_argument(features, name):
     assert model.get_params()[name] is None
     with pytest.raises(ValueError, match="bnis"):
         model.set_params(**{name.replace("bins", "bnis"): 3})
+
+
+def test_a_log_normal_prior_in_the_columns_own_units_is_refused():
+    with pytest.raises(ValueError, match="give mu=11.3"):
+        bnb.LogNormal({"good": bnb.NormalInverseGamma(mu=80_000)})
+
+
+def test_priors_alone_refuse_a_class_that_was_not_declared():
+    model = bnb.NaiveBayes({"test": bnb.Bernoulli({"Ill": bnb.Beta(9, 1)})})
+    with pytest.raises(ValueError, match="Ill"):
+        model.partial_fit([], [], classes=["ill", "well"])

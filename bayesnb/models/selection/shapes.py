@@ -87,6 +87,9 @@ def choose_shapes(
 
 
 def _smooth_shape(values: Values, can_log: Callable[[float | None], bool]) -> Choice:
+    if len(values.distinct) == 1:
+        # A bell curve would be so narrow that the first other value made the column decide alone.
+        return Choice(Categorical(), "it has only one value so far")
     if values.are_few:
         return Choice(Categorical(), f"it has only {len(values.distinct)} values")
     rest = values.without_spike()
@@ -95,7 +98,7 @@ def _smooth_shape(values: Values, can_log: Callable[[float | None], bool]) -> Ch
         gain = rest.gain_from(logs := np.log(rest.distinct), -logs)
         if gain > MARGIN and can_log(values.spike):
             choice = Choice(LogNormal(), f"a log scale fits it better, by {gain:.1f} nats")
-    if values.spike is None or len(values.distinct) < 2:
+    if values.spike is None:
         return choice
     share = values.mass.max() / values.mass.sum()
     return Choice(
