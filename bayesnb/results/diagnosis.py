@@ -3,7 +3,7 @@
 A finding must be both large and unlikely by chance. Every size is in nats a row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -203,26 +203,33 @@ def _poisson_misfit(x: Array, codes: Array) -> tuple[Array, Array]:
     return size, chdtrc(1, 2 * size * divide(2 * total**2, variance))
 
 
+def _log_normal_misfit(x: Array, codes: Array) -> tuple[Array, Array]:
+    return _normal_misfit(np.log(np.where(x > 0, x, np.nan)), codes)
+
+
+# The families that assume a shape. Levels, bins and words can take any.
+SHAPE_TESTS: dict[type, Callable[[Array, Array], tuple[Array, Array]]] = {
+    GaussianTerm: _normal_misfit,
+    MultivariateGaussianTerm: _normal_misfit,
+    LogNormalTerm: _log_normal_misfit,
+    PoissonTerm: _poisson_misfit,
+}
+
+
 def _misfits(state: State, table: Table, codes: Array) -> Iterator[Finding]:
     tested = []
-    for part in (part for part in state.parts() if part.conjugate):
+    for part in state.parts():
         term: Any = part
-        at: list[float | None] = []
+        special = []
         while isinstance(term, HurdleTerm):
-            term, at = term.rest, [*at, term.family.at]
-        if not isinstance(term, GaussianTerm | PoissonTerm | MultivariateGaussianTerm):
-            continue
+            special.append(term.family.at)
+            term = term.rest
         columns = [c for c in term.columns if c not in (getattr(term.family, "asinh", None) or ())]
-        if not columns:
-            continue
-        x = table.numbers(columns)
-        x = np.where(np.isin(x, [value for value in at if value is not None]), np.nan, x)
-        if isinstance(term, PoissonTerm):
-            figures = _poisson_misfit(x, codes)
-        else:
-            scaled = np.log(np.where(x > 0, x, np.nan)) if isinstance(term, LogNormalTerm) else x
-            figures = _normal_misfit(scaled, codes)
-        tested += [(part.family, *each) for each in zip(columns, x.T, *figures, strict=True)]
+        if columns and part.conjugate and (test := SHAPE_TESTS.get(type(term))):
+            x = table.numbers(columns)
+            x = np.where(np.isin(x, np.array(special, float)), np.nan, x)
+            each = zip(columns, x.T, *test(x, codes), strict=True)
+            tested += [(part.family, *figures) for figures in each]
     for family, column, x, size, chance in tested:
         if size > LEAST_MISFIT and chance < ALARM / len(tested):
             better = _better_family(x, codes, size)
@@ -237,6 +244,6 @@ def _better_family(x: Array, codes: Array, size: float) -> str:
     positive = x[x > 0]
     if (x < 0).any() or len(np.unique(positive)) < 10:
         return "Binned()"
-    if _normal_misfit(np.log(np.where(x > 0, x, np.nan))[:, None], codes)[0][0] > size / 3:
+    if _log_normal_misfit(x[:, None], codes)[0][0] > size / 3:
         return "Binned()"
     return "Hurdle()" if (x == 0).any() else "LogNormal()"
