@@ -23,7 +23,7 @@ from bayesnb.results.decision import Decision, least_risk, read_loss
 from bayesnb.results.diagnosis import column_findings
 from bayesnb.results.intervals import doubt_from_cumulants
 from bayesnb.results.overview import overview
-from bayesnb.results.prevalence import MOST_CLASSES, Reference, prevalence
+from bayesnb.results.prevalence import MOST_CLASSES, Reference, most_probable_shares, share_interval
 from bayesnb.results.uncertainty import (
     FALLBACK_DRAWS,
     Doubt,
@@ -295,8 +295,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Estimate the class shares among unlabelled rows, if only those shares have changed.
 
         `Calibrated` and `AutoBayes` allow for their own errors on left-out training rows. Other
-        models take their probabilities to be right, so an overconfident one's interval is too
-        narrow. They warn if the rows show redundant or misfitting columns.
+        models take their probabilities to be right, unless the rows show redundant or misfitting
+        columns. They then warn, and widen the interval by a fixed allowance.
 
         Returns
         -------
@@ -316,23 +316,28 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             )
         table = self._table(X)
         logs, reference = self.predict_log_proba(table) - prior, self._left_out_rows()
+        likelihoods = softmax(logs)
+        shares = most_probable_shares(likelihoods)
+        misfits: list[Column] = []
         if reference is not None:
             reference = reference._replace(logs=reference.logs - prior)
-        found = prevalence(logs, reference, classes.counts, self.classes_, ci_prob)
-        if reference is None:
-            self._warn_of_misfit(table, softmax(logs + np.log(found["share"].to_numpy())))
-        return found
+        elif misfits := self._misfitting_columns(table, softmax(logs + np.log(shares))):
+            warn(
+                f"These rows break the model's assumptions in {listed(misfits)}, so the shares may "
+                "be biased, and their intervals are widened. Calibrated and AutoBayes do better."
+            )
+        lower, upper = share_interval(
+            likelihoods, shares, reference, classes.counts, ci_prob, bool(misfits)
+        )
+        figures = {"share": shares, "lower": lower, "upper": upper}
+        return pd.DataFrame(figures, pd.Index(self.classes_, name="class"))
 
-    def _warn_of_misfit(self, table: Table, proba: Array) -> None:
+    def _misfitting_columns(self, table: Table, proba: Array) -> list[Column]:
         """If the model is right, labels drawn from it serve to test it as well as true ones."""
         uniforms = np.random.default_rng(0).random((len(proba), 1))
         drawn = Target(self.classes_, (proba.cumsum(axis=1)[:, :-1] < uniforms).sum(axis=1))
-        if found := column_findings(self._state, table, drawn, learned=False):
-            columns = dict.fromkeys(column for finding in found for column in finding.columns)
-            warn(
-                f"These rows break the model's assumptions in {listed(columns)}, so the shares may "
-                "be biased and their intervals too narrow. Calibrated and AutoBayes allow for that."
-            )
+        found = column_findings(self._state, table, drawn, learned=False)
+        return list(dict.fromkeys(column for finding in found for column in finding.columns))
 
     def _left_out_rows(self) -> Reference | None:
         """Return training rows' left-out log probabilities, if the model keeps them."""

@@ -8,7 +8,6 @@ doubt about M stays however many unlabelled rows there are.
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import nnls
 
 from bayesnb.support.numerics import Array, divide, softmax
@@ -19,6 +18,9 @@ DRAWS = 1000
 PRIOR_ERRORS = 0.5
 # Left-out predictions share their training rows, so they vary together.
 LEFT_OUT_VARIANCE = 1.5
+# Under a model that is seen not to fit, an unknown share of each class, of this mean, is taken
+# for other classes. The concentration is small, as such errors go mostly to one class.
+MISFIT_ERRORS, MISFIT_CONCENTRATION = 0.2, 0.3
 MOST_CELLS = 2**18
 
 
@@ -67,16 +69,20 @@ def _solve(means: Array, observed: Array) -> Array:
     return shares / shares.sum()
 
 
-def prevalence(
-    logs: Array, reference: Reference | None, counts: Array, labels: Array, ci_prob: float
-) -> pd.DataFrame:
-    """Estimate shares from log likelihoods. `counts` are the classes' training rows.
+def share_interval(
+    likelihoods: Array,
+    shares: Array,
+    reference: Reference | None,
+    counts: Array,
+    ci_prob: float,
+    misfits: bool,
+) -> tuple[Array, Array]:
+    """Put bounds on the estimated `shares`. `counts` are the classes' training rows.
 
-    With no `reference`, the model's own probabilities stand in for labels.
+    With no `reference`, the model's own probabilities stand in for labels, with an allowance for
+    unknown errors if it `misfits` the rows.
     """
-    (rows, n_classes), rng = logs.shape, np.random.default_rng(0)
-    likelihoods = softmax(logs)
-    shares = most_probable_shares(likelihoods)
+    (rows, n_classes), rng = likelihoods.shape, np.random.default_rng(0)
     # Predictions are sharpest near the true shares, but must still notice a rare class.
     working = 0.75 * shares + 0.25 / n_classes
     predicted = _weighted(likelihoods, working)
@@ -90,7 +96,7 @@ def prevalence(
         sizes = np.minimum(counts, divide(members.sum(axis=0) ** 2, (members**2).sum(axis=0)))
 
     draws = int(np.clip(MOST_CELLS * 16 // n_classes**2, 200, DRAWS))
-    drawn, means = np.empty((draws, n_classes, n_classes)), np.eye(n_classes)
+    drawn = np.empty((draws, n_classes, n_classes))
     for k, size in enumerate(sizes):
         mean, errors = _mean_and_errors(values, members[:, k], draws, rng)
         others = np.full(n_classes, PRIOR_ERRORS / max(1, n_classes - 1))
@@ -98,16 +104,14 @@ def prevalence(
         prior = rng.standard_gamma(others, (draws, n_classes))
         total = size * mean + np.sqrt(LEFT_OUT_VARIANCE * size) * errors + prior
         drawn[:, k] = total / (size * mean.sum() + prior.sum(axis=1, keepdims=True))
-        means[k] = (size * mean + means[k]) / (size * mean.sum() + 1)
+        if misfits:
+            wrong = rng.beta(1, 1 / MISFIT_ERRORS - 1, (draws, 1))
+            taken_for = rng.dirichlet(np.full(n_classes, MISFIT_CONCENTRATION / n_classes), draws)
+            drawn[:, k] += wrong * (taken_for - drawn[:, k])
     mean, errors = _mean_and_errors(predicted, np.ones(rows), draws, rng)
     prior = rng.standard_gamma(0.5, (draws, n_classes)) * min(1, 2 / n_classes)
     unseen = np.einsum("dk,dkj->dj", prior, drawn)
     observed = (rows * mean + np.sqrt(rows) * errors + unseen) / (rows + prior.sum(axis=1))[:, None]
     solved = np.array(list(map(_solve, drawn, observed)))
     lower, upper = np.quantile(solved, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
-    figures = {
-        "share": shares,
-        "lower": np.minimum(lower, shares),
-        "upper": np.maximum(upper, shares),
-    }
-    return pd.DataFrame(figures, pd.Index(labels, name="class"))
+    return np.minimum(lower, shares), np.maximum(upper, shares)
