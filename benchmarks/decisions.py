@@ -16,30 +16,52 @@ def log_loss(model, X, y, asked):
     return -np.log(proba[np.arange(len(y)), model.classes_.searchsorted(y)].clip(CLIP)).mean()
 
 
+def in_fifths(X, X_test):
+    """Make numbers into levels, so that rows with equal answers share their next question."""
+    for column in X.select_dtypes("number"):
+        cuts = np.unique(X[column].quantile([0.2, 0.4, 0.6, 0.8]).dropna())
+        for part in (X, X_test):
+            levels = pd.Series(cuts.searchsorted(part[column]).astype(str), part.index)
+            part[column] = levels.where(part[column].notna())
+
+
+def asked_by_value(model, X):
+    chosen, orders = np.zeros(X.shape, bool), {}
+    for asked, row in zip(chosen, X.to_dict("records"), strict=True):
+        for _ in range(QUESTIONS):
+            known = tuple((c, row[c]) for c in X.columns[asked] if pd.notna(row[c]))
+            if known not in orders:
+                orders[known] = X.columns.get_indexer(model.value_of_information(dict(known)).index)
+            asked[next(j for j in orders[known] if not asked[j])] = True
+    return chosen
+
+
+def asked_greedily(model, X, y):
+    """Add, each time, the column that gives the least log loss on the training rows."""
+    asked, single = np.zeros(X.shape[1], bool), np.eye(X.shape[1], dtype=bool)
+    for _ in range(QUESTIONS):
+        asked = min((asked | one for one in single[~asked]), key=lambda a: log_loss(model, X, y, a))
+    return asked
+
+
 def asking(folder):
-    """Compare with the fixed order that greedily gives the least log loss on the training rows."""
-    ratios = {}
-    for name, X, y in data_sets(folder, "tabular"):
+    """Divide the log loss after a few questions by that of two fixed orders."""
+    records = []
+    for _, X, y in data_sets(folder, "tabular"):
         if X.shape[1] > 25:
             continue
-        X, y, X_test, y_test = split(X, y, 1000, 0, most_tested=100)
-        model, single = bnb.NaiveBayes(binned(X)).fit(X, y), np.eye(X.shape[1], dtype=bool)
-        fixed, chosen, seen = np.zeros(X.shape[1], bool), np.zeros(X_test.shape, bool), {}
-        for _ in range(QUESTIONS):
-            fixed = min(
-                (fixed | one for one in single[~fixed]), key=lambda a: log_loss(model, X, y, a)
-            )
-            for asked, (_, row) in zip(chosen, X_test.iterrows(), strict=True):
-                known = tuple(row[asked].dropna().items())
-                if known not in seen:
-                    seen[known] = model.value_of_information(dict(known))
-                best = seen[known].drop(X.columns[asked], errors="ignore").index[0]
-                asked[X.columns.get_loc(best)] = True
-        losses = [log_loss(model, X_test, y_test, asked) + 0.01 for asked in (chosen, fixed)]
-        ratios[name] = losses[0] / losses[1]
-    ratios = pd.Series(ratios)
-    print(f"Log loss after {QUESTIONS} questions ÷ the fixed order's: {geometric_mean(ratios):.3f}")
-    print(f"Lower on {sum(ratios < 1)} of {len(ratios)} tables, higher on {sum(ratios > 1)}")
+        X, y, X_test, y_test = split(X, y, 1000, 1, most_tested=300)
+        in_fifths(X := X.copy(), X_test := X_test.copy())
+        for make in (bnb.NaiveBayes, bnb.Calibrated, bnb.AutoBayes):
+            model = make().fit(X, y)
+            ours = log_loss(model, X_test, y_test, asked_by_value(model, X_test)) + 0.01
+            best_alone = X.columns.isin(model.value_of_information({}).index[:QUESTIONS])
+            for order, asked in ("ranked", best_alone), ("greedy", asked_greedily(model, X, y)):
+                ratio = ours / (log_loss(model, X_test, y_test, asked) + 0.01)
+                records.append({"model": make.__name__, "order": order, "ratio": ratio})
+    ratios = pd.DataFrame(records).groupby(["model", "order"])["ratio"]
+    counts = {"lower": lambda r: sum(r < 0.999), "higher": lambda r: sum(r > 1.001)}
+    print(ratios.agg(ratio=geometric_mean, **counts, tables=len).round(3).to_string())
 
 
 def binned(X):

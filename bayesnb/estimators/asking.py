@@ -11,11 +11,16 @@ from bayesnb.models.questions import PartialRow
 from bayesnb.results.decision import expected_gain, read_loss
 from bayesnb.support.numerics import Array, softmax
 from bayesnb.tables.table import Table
+from bayesnb.tables.target import Target
 
 
 class ValuesInformation(Classifier):
     # Whether the probabilities are Bayes' rule on the terms, with no weights.
     _follows_bayes_rule: ClassVar[bool] = False
+
+    def _examples(self) -> tuple[Table, Target] | None:
+        """Return some training rows, if the model keeps any."""
+        return None
 
     def value_of_information(self, row: Any, loss: Any = None) -> pd.Series:
         """Say how much it would help to learn each column that a row lacks.
@@ -35,7 +40,7 @@ class ValuesInformation(Classifier):
         losses = None
         if loss is not None:
             losses = read_loss(loss, self.classes_, 1)[0].reshape(len(self.classes_), -1)
-        partial = PartialRow(self._state, row)
+        partial = PartialRow(self._state, row, self._examples())
 
         def predict(table: Table) -> Array:
             # Not a context: answers that are only supposed deserve no warning.

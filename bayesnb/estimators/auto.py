@@ -26,7 +26,7 @@ from bayesnb.tables.schema import Schema
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
-TYPICAL_ROWS = 300
+TYPICAL_ROWS, EXAMPLE_ROWS = 300, 3000
 
 
 class AutoBayes(CalibratedClassifier, HasFeatures):
@@ -106,6 +106,12 @@ class AutoBayes(CalibratedClassifier, HasFeatures):
         if (kept := self._calibration.kept) is None:
             return None
         return kept.table(self._state.schema).rows(thinned(kept.target, TYPICAL_ROWS)[0])
+
+    def _examples(self) -> tuple[Table, Target] | None:
+        if (kept := self._calibration.kept) is None:
+            return None
+        rows, target = thinned(kept.target, EXAMPLE_ROWS)
+        return kept.table(self._state.schema).rows(rows), target.among(self.classes_)
 
     def _lines(
         self,

@@ -8,12 +8,14 @@ import pandas as pd
 
 from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.models.outcomes import Outcomes, Setting, outcomes
+from bayesnb.models.similar_rows import SimilarRows
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import Estimate
 from bayesnb.support.checks import unknown
 from bayesnb.support.numerics import Array, divide, softmax
 from bayesnb.tables.spelling import means_missing
 from bayesnb.tables.table import Column, Columns, FrameTable, Table
+from bayesnb.tables.target import Target
 
 # How many values to try, over all columns: by Bayes' rule, and where the model must score each.
 POINTS_BY_RULE, POINTS_SCORED = 2**15, 2**11
@@ -22,9 +24,12 @@ CELLS = 2**20
 
 
 class PartialRow:
-    """One row, whose absent and empty cells have not been asked for yet."""
+    """One row, whose absent and empty cells have not been asked for yet.
 
-    def __init__(self, state: State, row: Any) -> None:
+    Training rows, as `examples`, show how the answers depend on the cells that are filled.
+    """
+
+    def __init__(self, state: State, row: Any, examples: tuple[Table, Target] | None) -> None:
         self.state, columns = state, state.schema.columns
         if isinstance(row, pd.DataFrame) and len(row) == 1 and state.schema.named:
             row = (
@@ -53,6 +58,8 @@ class PartialRow:
         self.lacking = [column for column in columns if self._lacks(column)]
         self.cells |= dict.fromkeys(self.lacking)
         self.table = self._filled({}).hiding(self.lacking)
+        parts = {column: part for column, (_, part, _) in self.homes.items()}
+        self.similar = examples and SimilarRows(*examples, self.table, parts)
 
     def _lacks(self, column: Column) -> bool:
         cell, (_, part, j) = self.cells[column], self.homes.get(column, (None, None, 0))
@@ -82,7 +89,7 @@ class PartialRow:
             part, j, Setting(self.table, estimate, points, self.state.classes.counts.sum())
         )
         if term is part:
-            return found
+            return self.similar.adjusted(column, found) if self.similar else found
         # In a graph, a level's probability depends on the row's other cells.
         table = self._filled({column: found}).hiding(set(self.lacking) - {column})
         return found._replace(mass=np.nan_to_num(softmax(term.scores(table, estimate), axis=0)))
