@@ -4,6 +4,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 from sklearn.metrics import log_loss
@@ -16,6 +17,13 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:.*(R-hat|effective draws|rests on few)"),
 ]
+
+
+@pytest.fixture
+def uncompiled():
+    """For a test of so few steps that Python is quicker than a compiler."""
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield
 
 
 def test_nuts_agrees_with_the_closed_form_on_penguins():
@@ -74,6 +82,7 @@ def test_the_program_of_a_group_draws_from_its_prior_and_scores_gaps():
     close(proba[0], [whole / np.sum(whole), part / np.sum(part)])
 
 
+@pytest.mark.usefixtures("uncompiled")
 def test_find_map_is_the_constrained_mode_in_every_family():
     X, y = mixed(60)
     stronger = bnb.Text(bnb.Dirichlet(2.0))
@@ -142,6 +151,7 @@ def test_hierarchical_prior_helps_small_classes():
     )
 
 
+@pytest.mark.usefixtures("uncompiled")
 def test_poor_sampling_is_reported():
     # With no tuning the steps are far wider than this posterior.
     model = bnb.MCMCNaiveBayes(draws=50, tune=0, chains=2, random_state=0)
