@@ -15,7 +15,7 @@ from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
 from bayesnb.results.explanation import Lines, lines_of
 from bayesnb.results.importance import UsedTerm
-from bayesnb.results.sampled_lines import sampled_lines
+from bayesnb.results.sampled_lines import drawn_prior_lines, sampled_lines
 from bayesnb.results.summary import HEADINGS, summary_frame
 from bayesnb.sampling import program
 from bayesnb.sampling.containers import to_container
@@ -120,7 +120,8 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
 
     def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
         self.class_prior = class_prior
-        self._learned = replace(self._posterior, state=replace(self._state, classes=classes))
+        state = replace(self._state, classes=classes)
+        self._learned = replace(self._posterior, state=state, drawn_shares=None)
 
     def to_pymc(self) -> Any:
         """Return the `pymc.Model` that was sampled."""
@@ -151,10 +152,12 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
     ) -> list[Lines]:
         posterior, options = self._posterior, (pair, ci_prob, draws, rng)
         exact, sampled = posterior.exact, list(posterior.sampled.values())
-        return [
-            *lines_of(exact, table, BAYES, softmax(scores), *options),
-            *sampled_lines(sampled, posterior.n_draws, table, exact.joint(table, BAYES), *options),
-        ]
+        prior, *lines = lines_of(exact, table, BAYES, softmax(scores), *options)
+        if posterior.drawn_shares is not None:
+            prior = drawn_prior_lines(prior, posterior.drawn_shares, pair, ci_prob)
+        rest = exact.joint(table, BAYES)
+        lines += sampled_lines(sampled, posterior.class_offsets, table, rest, *options)
+        return [prior, *lines]
 
     def _used_terms(self) -> list[UsedTerm]:
         draws: dict[Any, Any] = dict(self._posterior.sampled.values())
@@ -175,6 +178,10 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
                     for k in range(len(self.classes_))
                 ]
         exact = summary_frame(self._posterior.exact, BAYES, ci_prob)
+        if (shares := self._posterior.drawn_shares) is not None:
+            of_classes = exact.index[: shares.shape[1]]
+            exact.loc[of_classes, "prior"] = "sampled"
+            exact.loc[of_classes, ["lower", "upper"]] = np.quantile(shares, tails, axis=0).T
         sampled = pd.DataFrame(rows, columns=HEADINGS).astype(exact.dtypes)
         return pd.concat([exact[exact["family"] != "undecided"], sampled], ignore_index=True)
 

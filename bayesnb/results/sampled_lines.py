@@ -44,7 +44,7 @@ def players_of(term: HasProgram, parameters: Parameters, table: Table) -> Player
 
 def sampled_lines(
     sampled: Sequence[tuple[HasProgram, Parameters]],
-    n_draws: int,
+    class_offsets: Array,
     table: Table,
     rest: Array,
     pair: Array,
@@ -52,7 +52,11 @@ def sampled_lines(
     draws: int | None,
     rng: np.random.Generator,
 ) -> list[Lines]:
-    """Give the sampled terms' lines. `rest` is log p(class, the other columns): (rows, classes)."""
+    """Give the sampled terms' lines. `rest` is log p(class, the other columns): (rows, classes).
+
+    `class_offsets` (draws, classes) is what each draw adds to the log class probabilities in it.
+    """
+    n_draws, offsets = len(class_offsets), class_offsets.T
     width = sum(len(term.line_names) for term, _ in sampled) * rest.shape[1] * n_draws
     uniforms = (np.arange(n_draws) + 0.5) / n_draws if draws is None else rng.random(draws)
     lines = []
@@ -60,11 +64,11 @@ def sampled_lines(
         block, sides = table.rows(rows), pair[:, rows]
         players = [players_of(term, parameters, block) for term, parameters in sampled]
         # A row is evidence about θ, so a draw counts in proportion to p(row | θ).
-        joint = rest[rows, :, None] + sum(each.sum(axis=0) for each, _ in players)
+        joint = rest[rows, :, None] + offsets + sum(each.sum(axis=0) for each, _ in players)
         mass = softmax(log_sum_exp(joint, axis=1)).cumsum(axis=1)
         picks = np.array([row.searchsorted(uniforms) for row in mass]).clip(max=n_draws - 1)
         for (term, parameters), (each, _), shares in zip(
-            sampled, players, _shares(players, sides), strict=True
+            sampled, players, _shares(players, sides, offsets), strict=True
         ):
             name, row = np.indices(shares.shape).reshape(2, -1)
             odds = each[name, row, sides[0, row]] - each[name, row, sides[1, row]]
@@ -81,7 +85,14 @@ def sampled_lines(
     return lines
 
 
-def _shares(players: Sequence[Players], pair: Array) -> list[Array]:
+def drawn_prior_lines(lines: Lines, shares: Array, pair: Array, ci_prob: float) -> Lines:
+    """Take the class prior's intervals from draws of its probabilities, (draws, classes)."""
+    logs, (pairs, row) = np.log(shares.T + SMALLEST), np.unique(pair, return_inverse=True, axis=1)
+    ends = np.array(interval(logs[pairs[0]] - logs[pairs[1]], ci_prob))[:, row.ravel()]
+    return Lines(*lines[:3], np.vstack([lines[3][0], ends]))
+
+
+def _shares(players: Sequence[Players], pair: Array, offsets: Array) -> list[Array]:
     """Give each term its players' Shapley values: (players, rows)."""
     *cuts, count = np.cumsum([len(each) for each, _ in players]).tolist()
     rows = np.arange(pair.shape[1])
@@ -89,7 +100,7 @@ def _shares(players: Sequence[Players], pair: Array) -> list[Array]:
     def log_odds(shown: Array) -> Array:
         parts = zip(players, np.split(shown, cuts), strict=True)
         total: Any = sum(term.together(own)[rows, pair] for term, own in parts)
-        return np.subtract(*log_sum_exp(total, axis=2))
+        return np.subtract(*log_sum_exp(total + offsets[pair], axis=2))
 
     return np.split(shapley_values(log_odds, count, ORDER_PAIRS), cuts)
 

@@ -11,17 +11,22 @@ from bayesnb.priors.estimates import BAYES
 from bayesnb.sampling.containers import Group
 from bayesnb.sampling.program import named_terms
 from bayesnb.support.blocks import blocks
-from bayesnb.support.numerics import Array, choose, log_sum_exp, softmax
+from bayesnb.support.numerics import SMALLEST, Array, choose, log_sum_exp, softmax
 from bayesnb.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class SampledPosterior:
-    """`closed` names the terms that stay in closed form, as the class probabilities always do."""
+    """`closed` names the terms that stay in closed form.
+
+    So do the class probabilities, unless `drawn_shares` holds draws of them, (draws, classes). The
+    state's are then fixed at the mean of those.
+    """
 
     state: State
     groups: dict[str, Group]
     closed: tuple[str, ...]
+    drawn_shares: Array | None = None
 
     @cached_property
     def sampled(self) -> dict[str, tuple[HasProgram, Parameters]]:
@@ -38,14 +43,23 @@ class SampledPosterior:
 
     @property
     def n_draws(self) -> int:
-        return self.groups["sample_stats"]["diverging"][1].size
+        _, values = next(iter(self.groups["posterior"].values()))
+        return values.shape[0] * values.shape[1]
+
+    @cached_property
+    def class_offsets(self) -> Array:
+        """How far each draw's log P(class) is from the state's: (draws, classes)."""
+        if self.drawn_shares is None:
+            return np.zeros((self.n_draws, len(self.state.classes)))
+        shares = self.drawn_shares + SMALLEST
+        return np.log(shares / shares.mean(axis=0))
 
     def _blocks(self, table: Table) -> list[slice]:
         return blocks(table.n_rows, self.n_draws * len(self.state.classes), 2**20)
 
     def _by_draw(self, table: Table) -> Array:
-        """Return the sampled columns' log likelihood: (draws, rows, classes)."""
-        total = np.zeros((self.n_draws, table.n_rows, len(self.state.classes)))
+        """Return the sampled part of log p(row, class | θ): (draws, rows, classes)."""
+        total = self.class_offsets[:, None].repeat(table.n_rows, axis=1)
         for term, parameters in self.sampled.values():
             total += term.log_likelihood(parameters, term.encoded(table), np)
         return total

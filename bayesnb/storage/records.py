@@ -115,6 +115,8 @@ def _draws_fit(drawn: SampledPosterior, sizes: dict[str, int]) -> bool:
                 values
             ):
                 return False
+    if drawn.class_offsets.shape != (drawn.n_draws, len(drawn.state.classes)):
+        return False
     complete = all(term.axes().keys() <= found.keys() for term, found in drawn.sampled.values())
     return complete and drawn.n_draws > 0 and len(drawn.exact.terms) == len(drawn.closed)
 
@@ -298,6 +300,7 @@ RECORDS = {
         model=Field(State, attribute="state"),
         groups=Field(dict),
         closed_form=Field(tuple, attribute="closed"),
+        drawn_shares=numbers("draws classes", 0, holds=np.ndarray | None, default=None),
         rules={"the draws must fit the model in shape and range": _draws_fit},
     ),
     # Calibration
