@@ -9,7 +9,7 @@ Laplace approximation.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
@@ -48,11 +48,31 @@ class Spreads(NamedTuple):
 
 
 class Earlier(NamedTuple):
-    """What earlier rows said of the parameters: log likelihood pull·θ − θ·information·θ / 2."""
+    """What earlier rows said: their log likelihood's slope and information at `origin`."""
 
+    origin: Array
+    slope: Array
     information: Array
-    pull: Array
     typical_lengths: Array
+
+    def loss(self, parameters: Array, coupling: Array) -> tuple[float, Array, Array]:
+        """Give those rows' loss, with its slope and curvature.
+
+        It is nearly quadratic in the weights themselves. In their logarithms, a quadratic would
+        let one odd row multiply a weight several times over.
+        """
+        moved, own = parameters - self.origin, np.arange(1, 1 + len(coupling))
+        shared = coupling * moved[0]
+        growth = np.exp((moved[own] + shared).clip(max=30))
+        moved[own] = growth - 1 - shared
+        jacobian = np.eye(len(moved))
+        jacobian[own, own], jacobian[own, 0] = growth, coupling * (growth - 1)
+        pull = self.information @ moved
+        return (
+            (pull / 2 - self.slope) @ moved,
+            (pull - self.slope) @ jacobian,
+            jacobian.T @ self.information @ jacobian,
+        )
 
 
 class Jacobian(NamedTuple):
@@ -122,30 +142,34 @@ class Weighting:
 
         truth, counts = target.codes, target.row_weights()
         typical = divide(counts @ scored.log_lengths, counts.sum())
-        known, pull = np.diag(precision), np.zeros(len(precision))
+        start, tolerance = np.zeros(len(precision)), TOLERANCE
         if earlier is not None:
-            known, pull = known + earlier.information, earlier.pull
+            # What is left undone would add up over many small batches.
+            start, tolerance = earlier.origin, TOLERANCE / 2000
             typical = np.where(np.isnan(earlier.typical_lengths), typical, earlier.typical_lengths)
+
+        def penalty(mode: Array) -> list[Any]:
+            parts = [precision @ mode**2 / 2, precision * mode, np.diag(precision)]
+            if earlier is None:
+                return parts
+            assert coupling is not None
+            return [a + b for a, b in zip(parts, earlier.loss(mode, coupling), strict=True)]
 
         def at(mode: Array) -> tuple[Weighting, Array, float]:
             weighting = cls(centre, typical, mode, np.zeros(0), coupling)
             logs = log_softmax(weighting.logits(scored, base))
-            return (
-                weighting,
-                logs,
-                (known @ mode / 2 - pull) @ mode - counts @ own_class(logs, truth),
-            )
+            return weighting, logs, penalty(mode)[0] - counts @ own_class(logs, truth)
 
-        weighting, logs, loss = at(pull if earlier is None else np.linalg.solve(known, pull))
+        weighting, logs, loss = at(start)
         for _ in range(MOST_STEPS):
-            slope, curvature = known @ weighting.mode - pull, known.copy()
+            _, slope, curvature = penalty(weighting.mode)
             for rows in blocks(len(truth), classes * (len(precision) - classes), 2**20):
                 jacobian = weighting._jacobian(scored.rows(rows), np.exp(logs[rows]))
                 slope -= counts[rows] @ jacobian.of_class(truth[rows])
                 curvature += jacobian.information(counts[rows])
             factor = cho_factor(curvature, lower=True, check_finite=False)
             step = cho_solve(factor, slope, check_finite=False)
-            if slope @ step < TOLERANCE:
+            if slope @ step < tolerance:
                 break
             step /= max(1.0, np.abs(step).max() / 1.5)
             while (trial := at(weighting.mode - step))[2] > loss and np.abs(step).max() > 1e-9:
@@ -174,14 +198,14 @@ class Weighting:
         information = take_classes(
             take_classes(precision - np.diag(self.prior_precision), places).T, places
         )
-        moved = take_classes(self.centre, sources) - centre
-        pull = (
-            take_classes(precision @ self.mode, places)
-            + information[:, 1 : 1 + len(sources)] @ moved
+        origin = take_classes(self.mode, places)
+        origin[1 : 1 + len(sources)] += (take_classes(self.centre, sources) - centre) * (
+            sources >= 0
         )
         return Earlier(
+            origin,
+            factor * take_classes(self.prior_precision * self.mode, places),
             factor * information,
-            factor * pull,
             np.append(self.typical_lengths, np.nan)[texts.clip(-1)],
         )
 

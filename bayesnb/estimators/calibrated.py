@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc, rel_entr
 from sklearn.base import clone
 
 from bayesnb.calibration.fitted import (
@@ -25,6 +26,7 @@ from bayesnb.estimators.naive import NaiveBayes
 from bayesnb.estimators.scorecards import HasScorecard
 from bayesnb.models.classes import Classes
 from bayesnb.models.copies import batch_factors, independent_rows
+from bayesnb.models.state import State
 from bayesnb.results.explanation import Lines
 from bayesnb.results.importance import UsedTerm
 from bayesnb.results.uncertainty import interval
@@ -111,7 +113,7 @@ class Calibrated(CalibratedClassifier, HasScorecard):
         scored, before = target.rows(rows), EarlierMember(fitted.member, places, old, sizes[0])
         scores = source.scores(table.rows(rows), scored)
         member, logs = Member.of_terms(
-            fitted.member.name, source, scores, scored, target.totals(), before
+            fitted.member.name, source, scores, scored, _usual_counts(model._state, target), before
         )
         prior, total = finite_log_prior(state), old_weight + listed.totals().sum()
         updated = replace(
@@ -153,6 +155,17 @@ class Calibrated(CalibratedClassifier, HasScorecard):
         lower, upper = interval(drawn, check_fraction("ci_prob", ci_prob))
         columns = {"column": member.source.names(), "weight": weighting.weights(typical)[0]}
         return pd.DataFrame(columns | {"lower": lower, "upper": upper})
+
+
+def _usual_counts(state: State, batch: Target) -> Array:
+    """Give the class counts by which to judge a batch.
+
+    A small batch's own would give its labels away. They serve only where chance cannot explain
+    them, as in a file that is sorted by class.
+    """
+    own, every = batch.totals(), state.classes.counts
+    surprise = 2 * rel_entr(own, every * own.sum() / every.sum()).sum()
+    return own if chdtrc(len(own) - 1, surprise) < 1e-4 else every
 
 
 def _with_graphs_from_other_rows(

@@ -21,6 +21,7 @@ from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.explaining import Explains
 from bayesnb.models.classes import Classes
 from bayesnb.models.copies import independent_rows
+from bayesnb.models.deciles import with_deciles
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
 from bayesnb.results.prevalence import Reference
@@ -75,7 +76,7 @@ class CalibratedClassifier(ValuesInformation, Explains):
         blank = replace(blank, classes=blank.classes.named_like(y))
         fitted = self._learn(blank, table, listed, whole=True)
         fitted.state.check_labels()
-        self._learned = fitted
+        self._learned = replace(fitted, state=with_deciles(fitted.state, table, listed))
         return self
 
     @serial_blas

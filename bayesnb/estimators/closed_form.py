@@ -11,6 +11,7 @@ import pandas as pd
 from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
 from bayesnb.estimators.generative import GenerativeClassifier
 from bayesnb.models.classes import Classes
+from bayesnb.models.deciles import with_deciles
 from bayesnb.models.input_warnings import warn_of_single_bins, warn_of_spikes
 from bayesnb.models.planning import first_table
 from bayesnb.models.settings import changed_since_fit, check_same_strengths
@@ -115,6 +116,7 @@ class ClosedFormClassifier(GenerativeClassifier):
         batch = state.observe(table, target)
         if whole:
             batch.check_labels()
+            batch = with_deciles(batch, table, target)
         return self._adopt(state.plus(batch) if len(state.classes) else batch)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -13,7 +13,7 @@ from bayesnb.tables.target import Target
 
 # Two numbers are alike if about this share of the column lies between them.
 BANDWIDTH = 0.07
-# The family's own law, which ignores the other cells, counts as this many rows of each class.
+# A column's distribution, whatever the other cells, counts as this many rows of each class.
 PRIOR_ROWS = 3.0
 
 
@@ -42,12 +42,25 @@ class SimilarRows:
         filled = ~np.isnan(self.cells[column])
         answers = self.cells[column][filled]
         if not isinstance(self.homes[column], CategoricalTerm):
-            values = found.values.astype(float)
-            order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-            answers = order[(values[order][1:] / 2 + values[order][:-1] / 2).searchsorted(answers)]
+            if not len(answers):
+                return found
+            found, answers = self._seen(answers, self.classes[filled], found)
         counts = PRIOR_ROWS * found.mass
         np.add.at(counts, (answers.astype(int), self.classes[filled]), self.weights[filled])
         return found._replace(mass=counts / counts.sum(axis=0))
+
+    @staticmethod
+    def _seen(answers: Array, classes: Array, found: Outcomes) -> tuple[Outcomes, Array]:
+        """Try only values that rows have had: a bell curve would try 0.01 of a count."""
+        size, n_classes = found.mass.shape
+        values = np.unique(answers)
+        if len(values) > size:
+            values = np.unique(np.quantile(answers, (np.arange(size) + 0.5) / size, method="lower"))
+        places = (values[1:] / 2 + values[:-1] / 2).searchsorted(answers)
+        counts = np.zeros((len(values), n_classes))
+        np.add.at(counts, (places, classes), 1)
+        counts += counts.sum(axis=1, keepdims=True) / len(answers)
+        return Outcomes(values, counts / counts.sum(axis=0)), places
 
 
 def _as_numbers(term: FamilyTerm, table: Table) -> Array:

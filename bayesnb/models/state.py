@@ -157,7 +157,8 @@ class State:
             raise ValueError("Cannot forget these rows: the model would have no rows left.")
         terms = tuple(a.minus(b) for a, b in zip(self.terms, other.terms, strict=True))
         stays = (classes.counts > 0) | (find_labels(classes.declared, classes.labels) >= 0)
-        return replace(self, classes=classes, terms=terms).on(classes.labels[stays])
+        schema = replace(self.schema, deciles={})  # They may be the forgotten rows' values.
+        return type(self)(schema, classes, terms).on(classes.labels[stays])
 
     def scaled(self, factor: float) -> Self:
         classes = replace(self.classes, counts=self.classes.counts * factor)

@@ -12,6 +12,7 @@ from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.families.hurdle import HurdleTerm
 from bayesnb.families.interfaces import HasProgram, SharesByShapley
 from bayesnb.families.multinomial import MultinomialTerm
+from bayesnb.models.deciles import DECILES
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
 from bayesnb.results.explanation import PRIOR_LINE, column_places
@@ -20,7 +21,6 @@ from bayesnb.support.indexing import as_objects
 from bayesnb.support.numerics import Array, softmax
 from bayesnb.tables.table import Column, Columns, Table, as_floats
 
-DECILES = np.arange(1, 10) / 10
 SIMULATED_ROWS = 20_000
 # Past this many cells, columns that do not affect each other's shares are put in the same rows.
 MOST_CELLS_APART = 200_000
@@ -63,9 +63,9 @@ class FewCells(Table):
 
 
 def scorecard_frame(state: State, explain: Callable[[Table], pd.DataFrame]) -> pd.DataFrame:
-    shares, places = softmax(state.log_prior(BAYES), axis=0), column_places(state)
+    places = column_places(state)
     pairs = [
-        (term, e) for term in state.terms for part in term.parts() for e in _entries(part, shares)
+        (term, e) for term in state.terms for part in term.parts() for e in _entries(part, state)
     ]
     pairs.sort(key=lambda pair: places[pair[1].name])
     entries = [entry for _, entry in pairs]
@@ -110,7 +110,7 @@ def _table(entries: list[Entry], rows: Array, columns: Columns) -> Table:
     )
 
 
-def _entries(term: FamilyTerm, shares: Array) -> Iterator[Entry]:
+def _entries(term: FamilyTerm, state: State) -> Iterator[Entry]:
     if isinstance(term, MultinomialTerm):
         # Among words that tell as much, the commoner come first.
         words = as_objects(term.labels()[0])[np.argsort(-term.counts.sum(axis=1), kind="stable")]
@@ -120,18 +120,18 @@ def _entries(term: FamilyTerm, shares: Array) -> Iterator[Entry]:
         else:
             yield Entry(term.names[0], words, words.tolist(), np.ones(len(words), object), True)
         return
-    for column, (values, cells) in zip(term.columns, _values(term, shares), strict=True):
+    for column, (values, cells) in zip(term.columns, _values(term, state), strict=True):
         yield Entry(column, as_objects(values), [column] * len(values), as_objects(cells))
 
 
-def _values(term: FamilyTerm, shares: Array) -> Iterator[tuple[list[Any], list[Any]]]:
+def _values(term: FamilyTerm, state: State) -> Iterator[tuple[list[Any], list[Any]]]:
     """List each column's values as they are shown, and as a cell holds them."""
     if isinstance(term, CategoricalTerm):
         for levels in term.levels:
             yield list(levels.values), levels.decode(np.arange(len(levels))).tolist()
     elif isinstance(term, HurdleTerm):
         at = term.family.at
-        for values, cells in _values(term.rest, shares):
+        for values, cells in _values(term.rest, state):
             # A bin whose middle is the special value must be probed beside it.
             beside = None if at is None else at + 1e-6 * (abs(at) or 1e-6)
             rest = [
@@ -139,11 +139,21 @@ def _values(term: FamilyTerm, shares: Array) -> Iterator[tuple[list[Any], list[A
             ]
             yield [at, *(v for v, _ in rest)], [at, *(x for _, x in rest)]
     else:
-        assert isinstance(term, HasProgram)
-        drawn = typical_numbers(term, typical_classes(shares, len(term.columns), SIMULATED_ROWS))
-        for deciles in np.quantile(drawn, DECILES, axis=0, method="inverted_cdf").T:
+        for deciles in _deciles(term, state):
             numbers = _rounded(np.unique(deciles[np.isfinite(deciles)]))
             yield numbers, numbers
+
+
+def _deciles(term: FamilyTerm, state: State) -> list[Array]:
+    """Take the training rows' where the model has them, and otherwise its own."""
+    kept = state.schema.deciles
+    if all(column in kept for column in term.columns):
+        return [kept[column] for column in term.columns]
+    assert isinstance(term, HasProgram)
+    shares = softmax(state.log_prior(BAYES), axis=0)
+    drawn = typical_numbers(term, typical_classes(shares, len(term.columns), SIMULATED_ROWS))
+    own = np.quantile(drawn, DECILES, axis=0, method="inverted_cdf").T
+    return list(map(kept.get, term.columns, own))
 
 
 def _rounded(values: Array) -> list[float]:

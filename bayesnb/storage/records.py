@@ -266,6 +266,9 @@ RECORDS = {
         token_rows=Field(bool),
         dropped=Field(dict),
         reasons=Field(dict, default={}),
+        deciles=Field(
+            dict, default={}, valid=lambda each: all(np.isfinite(x).all() for x in each.values())
+        ),
     ),
     "classes": Record(
         Classes,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from bayesnb.support.checks import listed
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Columns, Table
 
 
@@ -15,6 +16,7 @@ class Schema:
     token_rows: bool = False
     dropped: dict[Column, str] = field(default_factory=dict)
     reasons: dict[Column, str] = field(default_factory=dict)
+    deciles: dict[Column, Array] = field(default_factory=dict)
 
     def match(self, table: Table, model: str, one_text: bool = False) -> Table:
         """Match frames by name, and the rest by position. `one_text` admits bare texts."""

@@ -1,15 +1,18 @@
 """Updating, fading, class priors, experts, reasons and intervals in the calibrated models."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 
 import bayesnb as bnb
 from bayesnb.calibration import kept_rows
+from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
+from bayesnb.tables.target import Target
 
 both = pytest.mark.parametrize("kind", [bnb.Calibrated, bnb.AutoBayes])
 
@@ -128,3 +131,36 @@ def test_intervals_hold_a_truth_that_the_model_cannot_fit_exactly(kind):
         widths.append(result.upper - result.lower)
     assert np.mean(held) > 0.86
     assert np.mean(widths) < 0.45
+
+
+def test_single_rows_do_not_bias_a_rare_class():
+    X, y, _ = draw(1500, 0)
+    rows = np.flatnonzero((y == "no") | (np.arange(1500) % 8 == 0))
+    X, y = X.iloc[rows], y[rows]
+    model = bnb.Calibrated().fit(X[:150], y[:150])
+    for i in range(150, 250):
+        model.partial_fit(X[i : i + 1], y[i : i + 1])
+    means = [
+        m.predict_proba(X)[:, 1].mean() for m in (model, bnb.Calibrated().fit(X[:250], y[:250]))
+    ]
+    assert means[0] == pytest.approx(means[1], rel=0.08)
+
+
+def test_only_answers_that_rows_have_given_are_valued():
+    X, y, _ = draw(400, 0)
+    X["count"] = np.random.default_rng(0).poisson(0.04, 400) * np.arange(1, 401)
+    value = bnb.AutoBayes().fit(X, y).value_of_information({"level": "p"})
+    assert value["count"] < 0.1 * value["b"]
+
+
+def test_earlier_rows_hold_a_weight_as_firmly_as_the_rows_themselves_would():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(400, 2, 2)) * [1.0, 0.3]
+    labels = (rng.logistic(size=400) < np.diff(scores.sum(axis=2))[:, 0]).astype(np.int32)
+    scored, target = SourceScores.plain(scores), Target(np.arange(2), labels)
+    zeros, ones, same = np.zeros(2), np.ones(2), np.arange(2)
+    fitted = Weighting.fit(scored, target, zeros, zeros, ones, Spreads(), ones)
+    earlier = fitted.as_earlier(same, same[:0], same, zeros, 1.0)
+    moved = replace(fitted, mode=fitted.mode + np.array([0, 0, 1.2, 0, 0]))
+    exact = [log_loss(labels, softmax(w.logits(scored, zeros), 1)) * 400 for w in (fitted, moved)]
+    assert earlier.loss(moved.mode, ones)[0] == pytest.approx(exact[1] - exact[0], rel=0.3)

@@ -55,7 +55,7 @@ def test_each_line_is_the_explanation_of_its_value_alone(model):
     assert None in values["colour"]
     assert values["debt"][0] == 0
     assert values["gap"][0] is None
-    assert [len(values[column]) for column in ("size", "debt", "tall")] == [9, 10, 9]
+    assert [len(values[column]) for column in ("size", "debt", "tall")] == [9, 5, 9]
     assert card["log_odds"][card["column"] == "note"].abs().is_monotonic_decreasing
 
 
@@ -105,3 +105,11 @@ def test_the_plots_draw_the_models_own_numbers():
     with pytest.raises(TypeError, match="NaiveBayes or a Calibrated"):
         bnb.plots.scorecard(bnb.TAN())
     plt.close("all")
+
+
+@pytest.mark.parametrize("kind", [bnb.NaiveBayes, bnb.Calibrated])
+def test_a_skewed_column_is_listed_at_values_that_it_takes(kind, tmp_path):
+    x = np.random.default_rng(0).lognormal(3, 1.5, 200).round()
+    kind().fit(x[:, None], np.arange(200) % 2).save(tmp_path / "model.bnb")
+    values = bnb.load(tmp_path / "model.bnb").scorecard()["value"][1:].astype(float)
+    close(values, np.quantile(x, np.arange(1, 10) / 10, method="inverted_cdf"), 0.03)
