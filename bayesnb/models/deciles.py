@@ -7,7 +7,8 @@ import numpy as np
 from bayesnb.families.base import Cells
 from bayesnb.families.hurdle import HurdleTerm
 from bayesnb.models.state import State
-from bayesnb.tables.table import Table
+from bayesnb.support.numerics import Array
+from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
 
 DECILES = np.arange(1, 10) / 10
@@ -24,7 +25,7 @@ def with_deciles(state: State, table: Table, target: Target) -> State:
     if table.n_rows > (most := min(MOST_ROWS, MOST_CELLS // width)):
         rows = np.sort(np.random.default_rng(0).integers(table.n_rows, size=most))
         table, target = table.rows(rows), target.rows(rows)
-    deciles = {}
+    deciles: dict[Column, Array] = {}
     for term in terms:
         x = table.numbers(term.columns)
         while isinstance(term, HurdleTerm):
@@ -32,7 +33,20 @@ def with_deciles(state: State, table: Table, target: Target) -> State:
         order = x.argsort(axis=0)
         x = np.take_along_axis(x, order, axis=0)
         mass = (target.row_weights()[order] * ~np.isnan(x)).cumsum(axis=0)
-        for j in np.flatnonzero((~np.isnan(x)).sum(axis=0) >= FEWEST_VALUES).tolist():
-            places = mass[:, j].searchsorted((DECILES - 1e-9) * mass[-1, j])
-            deciles[term.columns[j]] = x[places, j].astype(float)
+        filled = np.flatnonzero((~np.isnan(x)).sum(axis=0) >= FEWEST_VALUES)
+        places = [(mass < (share - 1e-9) * mass[-1]).sum(axis=0) for share in DECILES]
+        found = rounded(np.take_along_axis(x, np.array(places), axis=0)[:, filled])
+        deciles |= zip([term.columns[j] for j in filled.tolist()], found.T, strict=True)
     return replace(state, schema=replace(state.schema, deciles=deciles))
+
+
+def rounded(deciles: Array) -> Array:
+    """Keep the digits that tell each column's apart, and one more, so that none is a row's cell."""
+    deciles = deciles.astype(float)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(deciles[:, None] - deciles)
+        sizes = np.minimum(np.where(gaps > 0, gaps, np.inf).min(axis=0), np.abs(deciles))
+        digits = 1 - np.floor(np.log10(sizes))
+        up, down = 10 ** digits.clip(min=0), 10 ** (-digits).clip(min=0)
+        result = np.rint(deciles * up / down) * down / up
+    return np.where(np.isfinite(result), result, deciles)

@@ -12,7 +12,7 @@ from bayesnb.families.categorical import CategoricalTerm
 from bayesnb.families.hurdle import HurdleTerm
 from bayesnb.families.interfaces import HasProgram, SharesByShapley
 from bayesnb.families.multinomial import MultinomialTerm
-from bayesnb.models.deciles import DECILES
+from bayesnb.models.deciles import DECILES, rounded
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
 from bayesnb.results.explanation import PRIOR_LINE, column_places
@@ -140,7 +140,7 @@ def _values(term: FamilyTerm, state: State) -> Iterator[tuple[list[Any], list[An
             yield [at, *(v for v, _ in rest)], [at, *(x for _, x in rest)]
     else:
         for deciles in _deciles(term, state):
-            numbers = _rounded(np.unique(deciles[np.isfinite(deciles)]))
+            numbers = np.unique(deciles[np.isfinite(deciles)]).tolist()
             yield numbers, numbers
 
 
@@ -152,14 +152,5 @@ def _deciles(term: FamilyTerm, state: State) -> list[Array]:
     assert isinstance(term, HasProgram)
     shares = softmax(state.log_prior(BAYES), axis=0)
     drawn = typical_numbers(term, typical_classes(shares, len(term.columns), SIMULATED_ROWS))
-    own = np.quantile(drawn, DECILES, axis=0, method="inverted_cdf").T
-    return list(map(kept.get, term.columns, own))
-
-
-def _rounded(values: Array) -> list[float]:
-    """Keep the digits that tell increasing values apart, and one more."""
-    if len(values) < 2:
-        return values.tolist()
-    sizes = np.minimum(np.gradient(values), np.where(values == 0, np.inf, np.abs(values)))
-    digits = 1 - np.floor(np.log10(sizes)).astype(int)
-    return list(dict.fromkeys(map(round, values.tolist(), digits.tolist())))
+    own = np.quantile(drawn, DECILES, axis=0, method="inverted_cdf")
+    return list(map(kept.get, term.columns, rounded(own).T))

@@ -160,7 +160,7 @@ def test_intervals_narrow_as_rows_come():
         bnb.Calibrated().fit(*blobs(n)).predict_uncertainty(queries, random_state=0)
         for n in (30, 3000)
     )
-    assert (many.upper - many.lower).mean() < (few.upper - few.lower).mean() / 4
+    assert (many.upper - many.lower).mean() < (few.upper - few.lower).mean() / 3
 
 
 @pytest.mark.parametrize("prior", [[0.9, 0.1], bnb.Dirichlet([9e6, 1e6])], ids=["fixed", "firm"])

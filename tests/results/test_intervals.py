@@ -58,11 +58,8 @@ def test_default_intervals_hold_their_share_of_exact_draws(model, rows, classes)
     result, drawn = model.predict_uncertainty(queries), model.sample_proba(queries, 6000, 1)
     inside = ((result.lower <= drawn) & (drawn <= result.upper)).mean(axis=0)
     assert np.mean(np.abs(inside[result.upper < 1 - 1e-12] - 0.9) < 0.03) > 0.93
-    close(
-        result.epistemic,
-        entr(drawn.mean(axis=0)).sum(axis=1) - entr(drawn).sum(axis=2).mean(axis=0),
-        0.025,
-    )
+    information = entr(drawn.mean(axis=0)).sum(axis=1) - entr(drawn).sum(axis=2).mean(axis=0)
+    close(result.epistemic, information.clip(max=entr(result.proba).sum(axis=1)), 0.025)
     close(result.proba, model.predict_proba(queries))
 
 

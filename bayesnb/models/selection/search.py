@@ -88,8 +88,9 @@ class Search:
         for term in self.trials.fit(Gaussian(), numbers) if numbers else ():
             for column, is_constant in zip(term.columns, term.statistics.constant, strict=True):
                 x = table.numbers([column])[:, 0]
-                # Values that differ only by rounding are one value, and not levels or a spike.
-                self.values[column] = Values.of(x * 0 if is_constant else x, weights)
+                # Values that differ only by rounding have no shape, and are not levels or a spike.
+                is_noise = is_constant and np.fmin.reduce(x) < np.fmax.reduce(x)
+                self.values[column] = Values.of(x * np.nan if is_noise else x, weights)
         shapes, self.scores = choose_shapes(self.trials, self.values, can_log)
         labels = [c for c, choice in self.choices.items() if choice.family == Categorical()]
         self.scores |= self.trials.scores(Categorical(), labels)
