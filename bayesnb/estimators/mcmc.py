@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.estimators.base import FittedAtOnce
+from bayesnb.estimators.exporting import ExportsToPyMC
 from bayesnb.estimators.generative import GenerativeClassifier
 from bayesnb.families.counted import CountedTerm
 from bayesnb.models.classes import Classes
@@ -30,7 +31,7 @@ MOST_SAMPLED_COUNTS = 2000
 FEWEST_DRAWS_A_ROW = 50
 
 
-class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
+class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
     """Naive Bayes sampled by PyMC, for `StudentT` columns and `HierarchicalDirichlet` priors.
 
     Conjugate columns may stand beside those. Any with more than 2,000 probabilities, such as a
@@ -123,9 +124,10 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce):
         state = replace(self._state, classes=classes)
         self._learned = replace(self._posterior, state=state, drawn_shares=None)
 
-    def to_pymc(self) -> Any:
-        """Return the `pymc.Model` that was sampled."""
-        return program.build_pymc(self._state, leave_out=self._posterior.closed)
+    def _on_statistics(self, table: Table | None) -> Any:
+        """With no rows to score, it is the model that was sampled."""
+        closed = self._posterior.closed if table is None else ()
+        return program.build_pymc(self._state, table, leave_out=closed)
 
     def _scores(self, table: Table) -> Array:
         joint, effective = self._posterior.joint(table)

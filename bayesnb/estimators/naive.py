@@ -1,19 +1,22 @@
 """Naive Bayes."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from bayesnb.estimators.asking import ValuesInformation
 from bayesnb.estimators.closed_form import ClosedFormClassifier
+from bayesnb.estimators.exporting import ExportsToPyMC
+from bayesnb.estimators.mcmc import MCMCNaiveBayes
 from bayesnb.estimators.scorecards import HasScorecard
-from bayesnb.sampling import program
+from bayesnb.sampling import exact
+from bayesnb.sampling.given import given_posterior
 from bayesnb.support.checks import check_choice, check_whole
 from bayesnb.support.numerics import Array
-from bayesnb.tables.target import labelled_rows
 
 
-class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation):
+class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation, ExportsToPyMC):
     """Naive Bayes with conjugate priors, for mixed tables and text.
 
     Parameters
@@ -63,13 +66,22 @@ class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation):
         self.class_prior = class_prior
         self.smoothing = smoothing
 
-    def to_pymc(self, X: Any = None) -> Any:
-        """Return this model as a `pymc.Model`: the same priors, and the training rows' likelihood.
+    def with_posterior(self, idata: Any) -> MCMCNaiveBayes:
+        """Return a fitted `MCMCNaiveBayes` that predicts from your own draws.
 
-        The likelihood is a Potential on the statistics, so sampling costs the same for any number
-        of rows. Given rows X, the variable "proba" (row, class) holds P(class | row, θ).
+        Parameters
+        ----------
+        idata : ArviZ's container
+            Draws of the variables of `to_pymc`, from any sampler, and from that model or a changed
+            one. Axes are matched by their labels. The priors may be yours, but each column's
+            distribution given its parameters must still be its family's.
         """
-        return program.build_pymc(self._state, None if X is None else self._table(X))
+        posterior = given_posterior(self._state, idata)
+        model = MCMCNaiveBayes(
+            copy(self.features), class_prior=copy(self.class_prior), smoothing=self.smoothing
+        )
+        model._learned = posterior
+        return model
 
     def to_arviz(
         self,
@@ -79,20 +91,23 @@ class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation):
         random_state: Any = None,
         *,
         chains: int = 2,
+        log_likelihood: str = "joint",
     ) -> Any:
-        """Return exact, independent posterior draws in ArviZ's container, with no sampler.
+        """Return exact, independent prior and posterior draws in ArviZ's container.
 
-        There are `draws` in each of `chains`, as ArviZ expects. Given X and y, the group
-        `log_likelihood` holds log p(x, y | θ) for each row, for `az.loo` and `az.compare`.
+        There are `draws` in each of `chains`, as ArviZ expects. Given X and y, it also holds
+        those rows, both predictives, and each row's log likelihood for `az.loo` and `az.compare`.
+        That is log p(x, y | θ) if `log_likelihood` is "joint". If it is "conditional", it is
+        log p(y | x, θ), which judges the model as a classifier, as `loo_proba` does.
         """
-        if (X is None) != (y is None):
+        check_choice("log_likelihood", log_likelihood, ("joint", "conditional"))
+        conditional = log_likelihood == "conditional"
+        if (X is None) != (y is None) or (conditional and X is None):
             raise ValueError("Give both X and y for a log likelihood, or neither.")
-        rows = None
-        if X is not None:
-            table, target = labelled_rows(self._table(X), y, None)
-            rows = table, target.among(self.classes_).codes
+        rows = None if X is None else self._labelled(X, y)
         sizes = check_whole("chains", chains), check_whole("draws", draws)
-        return program.exact_draws(self._state, rows, *sizes, np.random.default_rng(random_state))
+        rng = np.random.default_rng(random_state)
+        return exact.exact_draws(self._state, rows, *sizes, rng, conditional)
 
     def simulate(
         self, rows: int, source: str = "posterior", random_state: Any = None
@@ -104,4 +119,4 @@ class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation):
         """
         check_choice("source", source, ("posterior", "prior"))
         rng = np.random.default_rng(random_state)
-        return program.simulate(self._state, check_whole("rows", rows), source, rng)
+        return exact.simulate(self._state, check_whole("rows", rows), source, rng)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from scipy import sparse
 
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.interfaces import Parameters
+from bayesnb.families.observed import BERNOULLI
 from bayesnb.priors.distributions import Beta, Prior
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.base import subtract_counts
@@ -52,6 +55,8 @@ class Bernoulli(Family):
 
 @dataclass(frozen=True, eq=False)
 class BernoulliTerm(CategoricalTerm):
+    law = BERNOULLI
+
     def mostly_unseen(self, table: Table) -> Columns:
         return ()
 
@@ -113,6 +118,11 @@ class BernoulliTerm(CategoricalTerm):
 
     def _window(self) -> None:
         """Decline the shortcut, which would take a 2 for an unseen level and not an error."""
+
+    def _arguments(
+        self, j: Any, theta: Parameters, classes: Any, xp: ModuleType
+    ) -> tuple[Any, ...]:
+        return (theta["probability"][2 * j + 1, classes],)
 
     def listed_levels(self, distribution: int) -> Sequence[int]:
         return [1]

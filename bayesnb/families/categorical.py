@@ -1,8 +1,9 @@
 """The Categorical family."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from bayesnb.families.base import Cells, Family, Smoothing
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasKernel, Parameters
+from bayesnb.families.observed import CATEGORICAL, Observed, filled_cells
 from bayesnb.priors.by_class import each_prior, for_all_levels
 from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
 from bayesnb.priors.estimates import Estimate
@@ -93,6 +95,7 @@ class CategoricalTerm(CountedTerm, HasKernel):
 
     statistics: Counts
     cells = Cells.LABELS
+    law = CATEGORICAL
 
     @property
     def levels(self) -> tuple[Levels, ...]:
@@ -212,3 +215,17 @@ class CategoricalTerm(CountedTerm, HasKernel):
                 )
             simulated[column] = levels.decode(codes)
         return simulated
+
+    def _arguments(
+        self, j: Any, theta: Parameters, classes: Any, xp: ModuleType
+    ) -> tuple[Any, ...]:
+        """Among several columns, one with fewer levels is padded with zeros."""
+        levels = np.arange(self.sizes[j].max())
+        exists = levels < self.sizes[j, None]
+        cells = self.dirichlet.starts[j, None] + levels * exists
+        return (theta["probability"][cells, classes[..., None]] * exists,)
+
+    def observed(self, table: Table) -> Iterator[Observed]:
+        codes = self.codes(table)
+        for name, rows, j in filled_cells(self.columns, codes >= 0):
+            yield Observed(name, rows, codes[rows, j], self.law, partial(self._arguments, j))

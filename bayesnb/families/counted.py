@@ -1,7 +1,7 @@
 """What the families with a Dirichlet prior share: categories, yes-or-no columns and words."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -151,17 +151,48 @@ class CountedTerm(HasParameters, HasProgram):
         sizes = np.unique(self.sizes[self.sizes > 1]).tolist()
         return {size: starts[self.sizes == size, None] + np.arange(size) for size in sizes}
 
-    def _simplexes(self, name: str, concentration: Array) -> Any:
+    def _simplexes(self, name: str, concentration: Any) -> Any:
         """Put a Dirichlet on every distribution, and stack them like `concentration`."""
         import pymc as pm
         import pytensor.tensor as pt
 
-        stacked = pt.ones(concentration.shape)
+        shape = getattr(concentration, "type", concentration).shape  # A tensor's static shape.
+        stacked = pt.ones(shape)
         for size, cells in self._by_size().items():
             simplex = pm.Dirichlet(f"{name}_of_{size}", concentration[cells].swapaxes(1, 2))
-            flat = simplex.dimshuffle(0, 2, 1).reshape((cells.size, concentration.shape[1]))
+            flat = simplex.dimshuffle(0, 2, 1).reshape((cells.size, shape[1]))
             stacked = pt.set_subtensor(stacked[cells.ravel()], flat)
         return stacked
+
+    def _add_hyperpriors(self, prefix: str) -> Parameters:
+        import pymc as pm
+
+        stacked = self._simplexes(f"{prefix}_shared", self.dirichlet.prior)[:, 0]
+        shared = pm.Deterministic(f"{prefix}_shared", stacked, dims=f"{prefix}_level")
+        typical = np.log(self.sizes.clip(min=1))
+        strength = pm.LogNormal(
+            f"{prefix}_strength", typical, STRENGTH_SPREAD, dims=f"{prefix}_column"
+        )
+        return {"shared": shared, "strength": strength}
+
+    def add_priors(self, prefix: str) -> Parameters:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        name, above = f"{prefix}_probability", {}
+        concentration: Any = np.broadcast_to(self.dirichlet.prior, self.counts.shape)
+        if not self.conjugate:
+            above = self._add_hyperpriors(prefix)
+            of_cells = above["shared"] * above["strength"][self.dirichlet.owner]
+            concentration = pt.broadcast_to(of_cells[:, None], self.counts.shape)
+        stacked, dims = self._simplexes(name, concentration), (f"{prefix}_level", "class")
+        return above | {"probability": pm.Deterministic(name, stacked, dims=dims)}
+
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        p = parameters["probability"].swapaxes(0, 1)
+        sums = self.dirichlet.sum_within(p)[self.sizes > 0]
+        if (p < 0).any() or not np.allclose(sums, 1, atol=1e-4):
+            yield "probability", "not be negative, and sum to 1 over each column's levels"
 
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm
@@ -169,9 +200,7 @@ class CountedTerm(HasParameters, HasProgram):
 
         if not self.conjugate:
             return self._hierarchy_to_pymc(prefix)
-        name = f"{prefix}_probability"
-        stacked = self._simplexes(name, np.broadcast_to(self.dirichlet.prior, self.counts.shape))
-        probability = pm.Deterministic(name, stacked, dims=(f"{prefix}_level", "class"))
+        probability = self.add_priors(prefix)["probability"]
         pm.Potential(f"{prefix}_likelihood", (self.counts * pt.log(probability + SMALLEST)).sum())
         return {"probability": probability}
 
@@ -180,13 +209,7 @@ class CountedTerm(HasParameters, HasProgram):
         import pymc as pm
         import pytensor.tensor as pt
 
-        tables = self.dirichlet
-        stacked = self._simplexes(f"{prefix}_shared", tables.prior)[:, 0]
-        shared = pm.Deterministic(f"{prefix}_shared", stacked, dims=f"{prefix}_level")
-        typical = np.log(self.sizes.clip(min=1))
-        strength = pm.LogNormal(
-            f"{prefix}_strength", typical, STRENGTH_SPREAD, dims=f"{prefix}_column"
-        )
+        tables, (shared, strength) = self.dirichlet, self._add_hyperpriors(prefix).values()
         prior, whole = (shared * strength[tables.owner])[:, None], strength[:, None]
         cells = pt.gammaln(prior + self.counts) - pt.gammaln(prior)
         totals = pt.gammaln(whole + tables.totals) - pt.gammaln(whole)

@@ -1,8 +1,8 @@
 """The Gaussian family. Its arithmetic is done in standard units, so scale cannot matter."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from scipy import stats
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.compiled.gaussian import PackedGaussian
 from bayesnb.families.interfaces import HasKernel, HasParameters, HasProgram, Marginal, Parameters
+from bayesnb.families.observed import NORMAL, Observed, filled_cells
 from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.priors.normal_model import (
@@ -81,6 +82,7 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
     # The least variance that the MLE gives a class, as a share of the column's.
     variance_floor: float = 1e-9
     unbounded = True
+    law = NORMAL
 
     def count(self, table: Table, target: Target) -> Moments:
         return Moments.of(self.on_its_scale(table), target, self.columns)
@@ -362,14 +364,49 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
 
         dims = f"{prefix}_column", "class"
         mean, variance = self._priors_to_pymc(prefix)
+        named = {
+            name: pm.Deterministic(f"{prefix}_{name}", value, dims=dims)
+            for name, value in self._parameters(mean, variance).items()
+        }
+        # The likelihood reads the named variables, so that it follows `pm.do` on one of them.
+        centre, scale = self.units
+        mean, variance = (named["mean"] - centre) / scale, named["variance"] / scale**2
         count, sample_mean, squares = self.sample
         misfit = (squares + count * (sample_mean - mean) ** 2) / variance
         normaliser = count * (pt.log(variance) + LOG_TWO_PI + 2 * np.log(self.units[1]))
         pm.Potential(f"{prefix}_likelihood", -0.5 * (misfit + normaliser).sum())
-        return {
-            name: pm.Deterministic(f"{prefix}_{name}", value, dims=dims)
-            for name, value in self._parameters(mean, variance).items()
-        }
+        return named
+
+    def _add_normal_inverse_gamma(self, prefix: str, mean_name: str) -> tuple[Any, Any]:
+        """Add the mean and variance in the user's units."""
+        import pymc as pm
+
+        from bayesnb.priors.standard_units import StandardUnits
+
+        dims, (mu, kappa, alpha, beta) = (f"{prefix}_column", "class"), map(np.array, self.prior)
+        mu, beta = self._parameters(mu, beta).values()
+        variance = pm.InverseGamma(f"{prefix}_variance", alpha, beta, dims=dims)
+        spread, units = pm.math.sqrt(variance / kappa), StandardUnits(*self.units)
+        mean = pm.Normal(f"{prefix}_{mean_name}", mu, spread, dims=dims, default_transform=units)
+        return mean, variance
+
+    def add_priors(self, prefix: str) -> Parameters:
+        mean, variance = self._add_normal_inverse_gamma(prefix, "mean")
+        return {"mean": mean, "variance": variance}
+
+    def _arguments(
+        self, j: Any, theta: Parameters, classes: Any, xp: ModuleType
+    ) -> tuple[Any, ...]:
+        return theta["mean"][j, classes], xp.sqrt(theta["variance"])[j, classes]
+
+    def observed(self, table: Table) -> Iterator[Observed]:
+        x = table.numbers(self.columns)
+        for name, rows, j in filled_cells(self.columns, ~np.isnan(self.encode(table))):
+            yield Observed(name, rows, x[rows, j], self.law, partial(self._arguments, j))
+
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        if (parameters["variance"] <= 0).any():
+            yield "variance", "be positive"
 
 
 def normal_marginals(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from types import ModuleType
 from typing import Any, Self
@@ -14,6 +14,7 @@ from bayesnb.families.bernoulli import Bernoulli, BernoulliTerm
 from bayesnb.families.binned import BinnedTerm
 from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
 from bayesnb.families.log_normal import LogNormal
+from bayesnb.families.observed import BERNOULLI, Observed, filled_cells
 from bayesnb.priors.distributions import Beta
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.counts import Counts
@@ -236,10 +237,13 @@ class HurdleTerm(HasParameters, HasProgram):
     def posterior_of(self, name: Column) -> Any:
         return HurdleParameters(self.gate.posterior_of(name), self.rest.posterior_of(name))
 
+    @property
+    def _special_value(self) -> str:
+        return "missing" if self.family.at is None else f"{self.family.at:g}"
+
     def marginals(self, name: Column) -> list[Marginal]:
-        value = "missing" if self.family.at is None else f"{self.family.at:g}"
         return [
-            self.gate.marginals(name)[0]._replace(name=f"P({value})"),
+            self.gate.marginals(name)[0]._replace(name=f"P({self._special_value})"),
             *self.rest.marginals(name),
         ]
 
@@ -286,15 +290,42 @@ class HurdleTerm(HasParameters, HasProgram):
             values = {column: np.where(x == at, again[column], x) for column, x in values.items()}
         return values
 
+    def _add_gate(self, prefix: str) -> Any:
+        import pymc as pm
+
+        prior = np.broadcast_to(self.gate.dirichlet.prior, self.gate.counts.shape)
+        dims = f"{prefix}_column", "class"
+        return pm.Beta(f"{prefix}_probability", prior[1::2].copy(), prior[::2].copy(), dims=dims)
+
+    def add_priors(self, prefix: str) -> Parameters:
+        return _joined(self._add_gate(prefix), self.rest.add_priors(f"{prefix}_rest"))
+
+    def observed(self, table: Table) -> Iterator[Observed]:
+        """Observe whether each value is the special one, and then the values that are not."""
+
+        def of_gate(j: Any, theta: Parameters, classes: Any, xp: ModuleType) -> tuple[Any, ...]:
+            return (theta["probability"][j, classes],)
+
+        def of_rest(arguments: Any, theta: Parameters, *others: Any) -> tuple[Any, ...]:
+            return arguments(_of_rest(theta), *others)
+
+        is_at = self.gate.codes(self.family._whether_at(table))
+        for name, rows, j in filled_cells(self.columns, is_at >= 0):
+            name = f"{name} is {self._special_value}"
+            yield Observed(name, rows, is_at[rows, j], BERNOULLI, partial(of_gate, j))
+        for each in self.rest.observed(self.family._others(table)):
+            yield each._replace(arguments=partial(of_rest, each.arguments))
+
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        if (np.abs(parameters["probability"] - 0.5) > 0.5).any():
+            yield "probability", "be between 0 and 1"
+        for name, rule in self.rest.faults(_of_rest(parameters)):
+            yield f"rest_{name}", rule
+
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm
 
-        counts = self.gate.counts
-        prior, dims = (
-            np.broadcast_to(self.gate.dirichlet.prior, counts.shape),
-            (f"{prefix}_column", "class"),
-        )
-        at = pm.Beta(f"{prefix}_probability", prior[1::2].copy(), prior[::2].copy(), dims=dims)
+        counts, at = self.gate.counts, self._add_gate(prefix)
         logs = counts[1::2] * pm.math.log(at) + counts[::2] * pm.math.log(1 - at)
         pm.Potential(f"{prefix}_likelihood", logs.sum())
         return _joined(at, self.rest.to_pymc(f"{prefix}_rest"))

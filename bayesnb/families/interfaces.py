@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bayesnb.families.base import FamilyTerm, Shares, Term
+from bayesnb.families.observed import Observed
 from bayesnb.priors.distributions import Prior
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.support.numerics import Array
@@ -109,6 +110,18 @@ class HasProgram(FamilyTerm):
 
         The axes exist already, each named `prefix` + "_" + its name.
         """
+
+    @abstractmethod
+    def add_priors(self, prefix: str) -> Parameters:
+        """Do `to_pymc` with no likelihood, and with no parameter integrated out."""
+
+    @abstractmethod
+    def observed(self, table: Table) -> Iterator[Observed]:
+        """Describe the cells that training would count, in the user's units."""
+
+    @abstractmethod
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        """Name each parameter whose finite draws are out of range, with what they must do."""
 
     def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
         """Add draws of any parameters that `to_pymc` integrated out."""

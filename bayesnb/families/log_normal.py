@@ -11,6 +11,7 @@ import numpy as np
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.interfaces import Marginal, Parameters
+from bayesnb.families.observed import LOG_NORMAL
 from bayesnb.priors.by_class import each_prior
 from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.priors.estimates import Estimate
@@ -68,6 +69,7 @@ class LogNormalTerm(GaussianTerm):
     """The density of x is that of log x, divided by x."""
 
     has_unseen = True
+    law = LOG_NORMAL
 
     def on_its_scale(self, table: Table) -> Table:
         return MappedTable(table, lambda x: np.log(np.where(x > 0, x, np.nan)))

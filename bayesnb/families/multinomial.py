@@ -6,6 +6,7 @@ A document's multinomial coefficient is the same in every class, and is left out
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesnb.families.base import Cells, Family, Shares, Smoothing, group_name
 from bayesnb.families.compiled import word_tables
 from bayesnb.families.counted import CountedTerm
 from bayesnb.families.interfaces import HasKernel, Parameters
+from bayesnb.families.observed import MULTINOMIAL, Observed
 from bayesnb.priors.by_class import each_prior
 from bayesnb.priors.dirichlet_tables import cleared, gamma_cumulants, proportions
 from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet
@@ -327,6 +329,21 @@ class MultinomialTerm(CountedTerm, HasKernel):
 
     def axes(self) -> dict[str, tuple[str, list[str]]]:
         return {"probability": ("level", list(map(str, self.columns)))}
+
+    def observed(self, table: Table) -> Iterator[Observed]:
+        """A document's length is not modelled, so it is given."""
+        counts = self.encode(table)
+        rows = np.flatnonzero(np.diff(counts.indptr))
+        lengths = counts.sum(axis=1)[rows].clip(max=2**62).astype(np.int64)
+
+        def arguments(theta: Parameters, classes: Any, xp: ModuleType) -> tuple[Any, ...]:
+            return lengths, theta["probability"].T[classes]
+
+        if len(rows):
+            name = " to ".join(map(str, dict.fromkeys([self.columns[0], self.columns[-1]])))
+            whole = not (counts.data % 1).any() and lengths.max() < 2**62
+            values = counts[rows].astype(np.int64) if whole else counts[rows]
+            yield Observed(name, rows, values, MULTINOMIAL, arguments, "level", whole)
 
     def _documents(
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float

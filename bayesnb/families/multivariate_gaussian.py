@@ -18,6 +18,7 @@ from bayesnb.families.interfaces import (
     Parameters,
     SharesByShapley,
 )
+from bayesnb.families.observed import Law, Observed
 from bayesnb.priors.by_class import each_prior, map_priors
 from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.priors.estimates import Estimate
@@ -26,7 +27,13 @@ from bayesnb.priors.normal_model import NormalParameters
 from bayesnb.priors.pooled import PooledPrior, PoolingRules
 from bayesnb.priors.wishart_left_out import JointLeftOut
 from bayesnb.priors.wishart_model import JointSample, WishartParameters
-from bayesnb.priors.wishart_program import add_to_pymc, draw_mean_and_covariance, joint_log_density
+from bayesnb.priors.wishart_program import (
+    NormalRows,
+    add_prior,
+    add_to_pymc,
+    draw_mean_and_covariance,
+    joint_log_density,
+)
 from bayesnb.statistics.limits import check_counts
 from bayesnb.statistics.scatter import Scatter
 from bayesnb.support.blocks import blocks, in_threads, serial_blas
@@ -375,10 +382,43 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
         values[:, which] = scales * np.sinh(values[:, which].clip(-600, 600))
         return dict(zip(self.columns, values.T, strict=True))
 
+    def add_priors(self, prefix: str) -> Parameters:
+        import pytensor.tensor as pt
+
+        if not len(self.active):
+            return self._named(prefix, *map(pt.as_tensor, (self.prior.mu, self.prior.psi)))
+        mean, precision, _ = add_prior(prefix, self.prior)
+        return self._named(prefix, mean, pt.linalg.inv(precision))
+
+    def observed(self, table: Table) -> Iterator[Observed]:
+        x, (centre, scale) = table.numbers(self.columns), self.units
+        rows = np.flatnonzero(~np.isnan(x).any(axis=1))
+
+        def arguments(theta: Parameters, classes: Any, xp: ModuleType) -> tuple[Any, ...]:
+            mean, covariance = self._standard(theta)
+            root = xp.linalg.cholesky(covariance)
+            by_class = centre + scale * mean, root * scale[:, None], xp.linalg.inv(root) / scale
+            return tuple(values[classes] for values in by_class)
+
+        if len(rows) and len(self.active):
+            names = [self.columns[j] for j in self.active]
+            law = NormalRows(np.array([(self.family.asinh or {}).get(c, 0.0) for c in names]))
+            name, values = f"{names[0]} to {names[-1]}", x[np.ix_(rows, self.active)]
+            yield Observed(name, rows, values, Law(law.add, law.draw), arguments, "column")
+
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        _, covariance = self._standard(parameters)
+        symmetric = np.allclose(covariance, covariance.swapaxes(-1, -2), atol=1e-6)
+        if not symmetric or (np.linalg.eigvalsh(covariance) <= 0).any():
+            yield "covariance", "be symmetric and positive definite"
+
     def to_pymc(self, prefix: str) -> Parameters:
+        standard = add_to_pymc(prefix, self.prior, self.sample, self._learned_jacobian())
+        return self._named(prefix, *standard)
+
+    def _named(self, prefix: str, *standard: Any) -> Parameters:
         import pymc as pm
 
-        standard = add_to_pymc(prefix, self.prior, self.sample, self._learned_jacobian())
         return {
             name: pm.Deterministic(
                 f"{prefix}_{name}", value, dims=(f"{prefix}_{self.axes()[name][0]}", "class")

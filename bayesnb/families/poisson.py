@@ -1,8 +1,8 @@
 """The Poisson family."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +12,7 @@ from scipy.special import gammaln, xlogy
 
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
+from bayesnb.families.observed import POISSON, Observed, filled_cells
 from bayesnb.priors.distributions import Gamma
 from bayesnb.priors.estimates import Estimate
 from bayesnb.statistics.event_counts import EventCounts
@@ -209,11 +210,29 @@ class PoissonTerm(HasParameters, HasProgram):
     ) -> dict[Column, Any]:
         return dict(zip(self.columns, rng.poisson(parameters["rate"][:, classes]), strict=True))
 
+    def add_priors(self, prefix: str) -> Parameters:
+        import pymc as pm
+
+        return {"rate": pm.Gamma(f"{prefix}_rate", *self.prior, dims=(f"{prefix}_column", "class"))}
+
+    def observed(self, table: Table) -> Iterator[Observed]:
+        def arguments(j: Any, theta: Parameters, classes: Any, xp: ModuleType) -> tuple[Any, ...]:
+            return (theta["rate"][j, classes],)
+
+        x = self.encode(table)
+        for name, rows, j in filled_cells(self.columns, ~np.isnan(x)):
+            counts = x[rows, j].clip(max=2**62).astype(np.int64)
+            yield Observed(name, rows, counts, POISSON, partial(arguments, j))
+
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        if (parameters["rate"] < 0).any():
+            yield "rate", "not be negative"
+
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm
         import pytensor.tensor as pt
 
-        rate = pm.Gamma(f"{prefix}_rate", *self.prior, dims=(f"{prefix}_column", "class"))
+        rate = self.add_priors(prefix)["rate"]
         rows, events, factorials = self.statistics.values.swapaxes(0, 1)
         pm.Potential(
             f"{prefix}_likelihood", (events * pt.log(rate) - rows * rate - factorials).sum()

@@ -1,6 +1,6 @@
 """The Student-t family. It has no sufficient statistics, so its term keeps the rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
@@ -12,6 +12,7 @@ from scipy.special import gammaln
 from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.interfaces import Parameters
+from bayesnb.families.observed import STUDENT_T
 from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.statistics.moments import Moments
 from bayesnb.support.checks import check_positive
@@ -65,6 +66,7 @@ class StudentTTerm(GaussianTerm):
 
     values: Array
     members: Array
+    law = STUDENT_T
 
     @property
     def conjugate(self) -> bool:
@@ -117,6 +119,27 @@ class StudentTTerm(GaussianTerm):
         location, scale = parameters["location"][:, classes], parameters["scale"][:, classes]
         noise = rng.standard_t(self.family.nu or parameters["nu"][:, None], location.shape)
         return dict(zip(self.columns, location + scale * noise, strict=True))
+
+    def add_priors(self, prefix: str) -> Parameters:
+        import pymc as pm
+
+        location, variance = self._add_normal_inverse_gamma(prefix, "location")
+        dims = f"{prefix}_column", "class"
+        scale = pm.Deterministic(f"{prefix}_scale", pm.math.sqrt(variance), dims=dims)
+        parameters = {"location": location, "scale": scale}
+        if self.family.nu is None:
+            parameters["nu"] = pm.Gamma(f"{prefix}_nu", 2.0, 0.1, dims=dims[0])
+        return parameters
+
+    def _arguments(
+        self, j: Any, theta: Parameters, classes: Any, xp: ModuleType
+    ) -> tuple[Any, ...]:
+        nu = self.family.nu or theta["nu"][j]
+        return nu, theta["location"][j, classes], theta["scale"][j, classes]
+
+    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+        if (parameters["scale"] <= 0).any():
+            yield "scale", "be positive"
 
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm

@@ -4,6 +4,7 @@ A mean is (..., classes, columns), and a covariance (..., classes, columns, colu
 build the precision by Bartlett's decomposition: F Fᵀ, with F = whitenerᵀ × a random triangle.
 """
 
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -58,14 +59,12 @@ def _centre(variable: Any, size: Any, mu: Any, precision: Any, log_det: Any) -> 
     return mu
 
 
-def add_to_pymc(
-    prefix: str, law: WishartParameters, sample: JointSample, log_jacobian: float
-) -> tuple[Any, Any]:
-    """Add the prior and the likelihood to the open model. PyMC has no inverse Wishart."""
+def add_prior(prefix: str, law: WishartParameters) -> tuple[Any, Any, Any]:
+    """Add the mean, the precision and its log determinant. PyMC has no inverse Wishart."""
     import pymc as pm
     import pytensor.tensor as pt
 
-    (count, sample_mean, scatter), (n_classes, width) = sample, law.mu.shape
+    n_classes, width = law.mu.shape
     squares = pm.ChiSquared(f"{prefix}_diagonal", _diagonal_freedom(law))
     triangle = pt.sqrt(squares)[..., None] * np.eye(width)
     if width > 1:
@@ -86,8 +85,63 @@ def add_to_pymc(
         support_point=_centre,
         signature="(n),(n,n),()->(n)",
     )
+    return mean, precision, log_det
+
+
+def add_to_pymc(
+    prefix: str, law: WishartParameters, sample: JointSample, log_jacobian: float
+) -> tuple[Any, Any]:
+    """Add the prior and the likelihood to the open model."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    (count, sample_mean, scatter), width = sample, law.mu.shape[1]
+    mean, precision, log_det = add_prior(prefix, law)
     gap = sample_mean - mean
     misfit = precision * (scatter + count[:, None, None] * gap[:, None] * gap[..., None])
     normaliser = count * (width * LOG_TWO_PI - log_det)
     pm.Potential(f"{prefix}_likelihood", log_jacobian - (misfit.sum() + normaliser.sum()) / 2)
     return mean, pt.linalg.inv(precision)
+
+
+@dataclass(frozen=True, eq=False)
+class NormalRows:
+    """Rows that are multivariate Normal, after asinh(x / scale) where `asinh` has a scale above 0.
+
+    The arguments are each row's mean, the covariance's Cholesky factor, and that factor's inverse.
+    PyMC's MvNormal would solve a system for every row, where one for each class is enough.
+    """
+
+    asinh: Array
+
+    @property
+    def _scales(self) -> Array:
+        return np.where(self.asinh > 0, self.asinh, 1.0)
+
+    def _log_density(self, value: Any, mean: Any, root: Any, inverse: Any) -> Any:
+        import pytensor.tensor as pt
+
+        logs = pt.log((inverse * np.eye(len(self.asinh))).sum(axis=-1)) - LOG_TWO_PI / 2
+        if (bent := self.asinh > 0).any():
+            logs = logs - bent * pt.log(value**2 + self._scales**2) / 2
+            value = pt.where(bent, pt.arcsinh(value / self._scales), value)
+        white = (inverse * (value - mean)[..., None, :]).sum(axis=-1)
+        return (logs - white**2 / 2).sum(axis=-1)
+
+    def draw(self, rng: Any, mean: Array, root: Array, inverse: Array, size: Any = None) -> Array:
+        noise = rng.standard_normal((*(size or mean.shape[:-1]), len(self.asinh), 1))
+        x = mean + (root @ noise)[..., 0]
+        return np.where(self.asinh > 0, self._scales * np.sinh(x.clip(-600, 600)), x)
+
+    def add(self, name: str, *arguments: Any, **options: Any) -> Any:
+        import pymc as pm
+
+        return pm.CustomDist(
+            name,
+            *arguments,
+            logp=self._log_density,
+            random=lambda *values, rng, size: self.draw(rng, *values, size=size),  # type: ignore[misc]
+            signature="(n),(n,n),(n,n)->(n)",
+            class_name="MvNormal",
+            **options,
+        )

@@ -25,3 +25,9 @@ def to_container(groups: Mapping[str, Group], coords: Mapping[str, Any]) -> Any:
 
 def read_group(container: Any, name: str) -> Group:
     return {key: (values.dims, values.values) for key, values in container[name].data_vars.items()}
+
+
+def read_variables(container: Any, name: str) -> dict[str, Any]:
+    """Give a group's labelled arrays, and none if the container has no such group."""
+    group = getattr(container, name, None)
+    return dict(getattr(group, "data_vars", {}))

@@ -1,22 +1,19 @@
-"""A fitted state as a probabilistic program: a PyMC model, exact draws, or simulated rows."""
+"""The names in a fitted state's probabilistic program, and its PyMC model on the statistics."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesnb.families.interfaces import HasProgram, Parameters
 from bayesnb.models.state import State
-from bayesnb.sampling.containers import Group, to_container
-from bayesnb.support.blocks import blocks
+from bayesnb.sampling.containers import Group
 from bayesnb.support.checks import listed
-from bayesnb.support.numerics import Array, log
+from bayesnb.support.numerics import log
 from bayesnb.tables.table import Table
 
 CLASS_VARIABLE = "class_probability"
-MOST_DRAWN_NUMBERS = 2.5e8
 
 
 def named_terms(state: State) -> dict[str, HasProgram]:
@@ -75,56 +72,3 @@ def as_variables(prefix: str, term: HasProgram, parameters: Parameters, chains: 
             values.reshape(shape),
         )
     return variables
-
-
-def exact_draws(
-    state: State,
-    rows: tuple[Table, Array] | None,
-    chains: int,
-    draws: int,
-    rng: np.random.Generator,
-) -> Any:
-    """Draw every parameter from its posterior; given rows and classes, log p(x, y | θ) too."""
-    terms, total = named_terms(state), chains * draws
-    size = sum(len(names) for term in terms.values() for _, names in term.axes().values())
-    numbers = total * (size * len(state.classes) + (rows[0].n_rows if rows else 0))
-    if numbers > MOST_DRAWN_NUMBERS:
-        raise ValueError(
-            f"{total:,} draws of this model are {numbers:,} numbers, past the limit of "
-            f"{MOST_DRAWN_NUMBERS:,.0f}. Ask for fewer draws or rows, or use posterior(column)."
-        )
-    shares = state.classes.draw_probabilities(total, rng, "posterior")
-    parameters = {
-        name: term.draw_parameters(total, rng, "posterior") for name, term in terms.items()
-    }
-    posterior: Group = {}
-    if not state.classes.fixed:
-        posterior[CLASS_VARIABLE] = ("chain", "draw", "class"), shares.reshape(chains, draws, -1)
-    for prefix, term in terms.items():
-        posterior |= as_variables(prefix, term, parameters[prefix], chains)
-    groups = {"posterior": posterior}
-    if rows is not None:
-        table, own = rows
-        logs = log(shares[:, own])
-        for part in blocks(table.n_rows, total * len(state.classes), 2**21):
-            for prefix, term in terms.items():
-                scores = term.log_likelihood(parameters[prefix], term.encode(table.rows(part)), np)
-                logs[:, part] += scores[:, np.arange(scores.shape[1]), own[part]]
-        groups["log_likelihood"] = {
-            "rows": (("chain", "draw", "row"), logs.reshape(chains, draws, -1))
-        }
-    return to_container(groups, coordinates(state))
-
-
-def simulate(state: State, rows: int, source: str, rng: np.random.Generator) -> tuple[Any, Array]:
-    """Draw the parameters once, then rows from them."""
-    shares = state.classes.draw_probabilities(1, rng, source)[0]
-    classes = rng.choice(len(shares), rows, p=shares)
-    cells: dict[Any, Any] = {}
-    for term in named_terms(state).values():
-        theta = {name: values[0] for name, values in term.draw_parameters(1, rng, source).items()}
-        cells |= term.simulate(theta, classes, rng, state.classes.counts.sum())
-    nothing = np.full(rows, np.nan)
-    X = pd.DataFrame({column: cells.get(column, nothing) for column in state.schema.columns})
-    X = X.infer_objects()
-    return (X if state.schema.named else X.to_numpy()), state.classes.labels[classes]
