@@ -184,7 +184,8 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
             of_classes = exact.index[: shares.shape[1]]
             exact.loc[of_classes, "prior"] = "sampled"
             exact.loc[of_classes, ["lower", "upper"]] = np.quantile(shares, tails, axis=0).T
-        sampled = pd.DataFrame(rows, columns=HEADINGS).astype(exact.dtypes)
+        sampled = pd.DataFrame(rows, columns=HEADINGS).reindex(columns=exact.columns, fill_value="")
+        sampled = sampled.astype(exact.dtypes)
         return pd.concat([exact[exact["family"] != "undecided"], sampled], ignore_index=True)
 
 

@@ -29,8 +29,8 @@ from bayesnb.priors.wishart_left_out import JointLeftOut
 from bayesnb.priors.wishart_model import JointSample, WishartParameters
 from bayesnb.priors.wishart_program import (
     NormalRows,
+    add_likelihood,
     add_prior,
-    add_to_pymc,
     draw_mean_and_covariance,
     joint_log_density,
 )
@@ -387,8 +387,7 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
 
         if not len(self.active):
             return self._named(prefix, *map(pt.as_tensor, (self.prior.mu, self.prior.psi)))
-        mean, precision, _ = add_prior(prefix, self.prior)
-        return self._named(prefix, mean, pt.linalg.inv(precision))
+        return self._named(prefix, *add_prior(prefix, self.prior))
 
     def observed(self, table: Table) -> Iterator[Observed]:
         x, (centre, scale) = table.numbers(self.columns), self.units
@@ -413,8 +412,11 @@ class MultivariateGaussianTerm(SharesByShapley, HasParameters, HasProgram):
             yield "covariance", "be symmetric and positive definite"
 
     def to_pymc(self, prefix: str) -> Parameters:
-        standard = add_to_pymc(prefix, self.prior, self.sample, self._learned_jacobian())
-        return self._named(prefix, *standard)
+        parameters = self.add_priors(prefix)
+        if len(self.active):
+            mean, covariance = self._standard(parameters)
+            add_likelihood(prefix, mean, covariance, self.sample, self._learned_jacobian())
+        return parameters
 
     def _named(self, prefix: str, *standard: Any) -> Parameters:
         import pymc as pm

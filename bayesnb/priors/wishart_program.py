@@ -59,8 +59,8 @@ def _centre(variable: Any, size: Any, mu: Any, precision: Any, log_det: Any) -> 
     return mu
 
 
-def add_prior(prefix: str, law: WishartParameters) -> tuple[Any, Any, Any]:
-    """Add the mean, the precision and its log determinant. PyMC has no inverse Wishart."""
+def add_prior(prefix: str, law: WishartParameters) -> tuple[Any, Any]:
+    """Add the mean and the covariance to the open model. PyMC has no inverse Wishart."""
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -85,23 +85,23 @@ def add_prior(prefix: str, law: WishartParameters) -> tuple[Any, Any, Any]:
         support_point=_centre,
         signature="(n),(n,n),()->(n)",
     )
-    return mean, precision, log_det
+    return mean, pt.linalg.inv(precision)
 
 
-def add_to_pymc(
-    prefix: str, law: WishartParameters, sample: JointSample, log_jacobian: float
-) -> tuple[Any, Any]:
-    """Add the prior and the likelihood to the open model."""
+def add_likelihood(
+    prefix: str, mean: Any, covariance: Any, sample: JointSample, log_jacobian: float
+) -> None:
+    """Add the likelihood of the statistics to the open model."""
     import pymc as pm
     import pytensor.tensor as pt
 
-    (count, sample_mean, scatter), width = sample, law.mu.shape[1]
-    mean, precision, log_det = add_prior(prefix, law)
+    (count, sample_mean, scatter), width = sample, sample.mean.shape[1]
+    precision, root = pt.linalg.inv(covariance), pt.linalg.cholesky(covariance)
+    log_det = -2 * pt.log((root * np.eye(width)).sum(axis=-1)).sum(axis=-1)
     gap = sample_mean - mean
     misfit = precision * (scatter + count[:, None, None] * gap[:, None] * gap[..., None])
     normaliser = count * (width * LOG_TWO_PI - log_det)
     pm.Potential(f"{prefix}_likelihood", log_jacobian - (misfit.sum() + normaliser.sum()) / 2)
-    return mean, pt.linalg.inv(precision)
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,15 +109,15 @@ def exact_draws(
     groups["observed_data"] |= {name: (each.dims, each.values) for name, each in variables.items()}
     fewer = affordable(table.n_rows + sum(variable.size for variable in variables.values()))
     for source, drawn in sources.items():
-        groups[f"{source}_predictive"] = _predictive(drawn.first(fewer), variables, table, rng)
+        groups[f"{source}_predictive"] = _predictive(drawn.first(fewer), variables, classes, rng)
     return to_container(groups, coords | row_coordinates(variables, table.n_rows))
 
 
 def _predictive(
-    drawn: Draws, variables: dict[str, Variable], table: Table, rng: np.random.Generator
+    drawn: Draws, variables: dict[str, Variable], classes: Array, rng: np.random.Generator
 ) -> Group:
     dims = {OBSERVED_CLASS: ("row",)} | {name: each.dims for name, each in variables.items()}
-    data = predictive_draws(variables, table.n_rows, drawn.shares, drawn.parameters, rng)
+    data = predictive_draws(variables, classes, drawn.shares, drawn.parameters, rng)
     return {name: (("chain", "draw", *dims[name]), drawn.by_chain(data[name])) for name in dims}
 
 

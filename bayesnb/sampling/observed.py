@@ -1,4 +1,8 @@
-"""Labelled rows as observed variables, in a PyMC model or in predictive draws."""
+"""Labelled rows as observed variables, in a PyMC model or in predictive draws.
+
+Cells are drawn for their row's real class, and not for a drawn one. Which cells are filled, or past
+a hurdle, can depend on the class, and only so are the draws comparable with the real cells.
+"""
 
 import re
 from collections.abc import Sequence
@@ -83,7 +87,8 @@ def build_observed(state: State, table: Table, classes: Array) -> Any:
         else:
             shares = pm.Dirichlet(CLASS_VARIABLE, prior, dims="class")
         parameters = {name: term.add_priors(name) for name, term in named_terms(state).items()}
-        y = pm.Categorical(OBSERVED_CLASS, p=shares, **data(OBSERVED_CLASS, classes, "row"))
+        y = pm.Data("data_class", classes, dims="row")
+        pm.Categorical(OBSERVED_CLASS, p=shares, observed=y, dims="row")
         for name, variable in variables.items():
             cells, prefix, dims = variable
             own = y if dims[0] == "row" else y[cells.rows]
@@ -108,24 +113,23 @@ def _check_observable(variables: dict[str, Variable]) -> None:
 
 def predictive_draws(
     variables: dict[str, Variable],
-    n_rows: int,
+    classes: Array,
     shares: Array,
     parameters: dict[str, Parameters],
     rng: np.random.Generator,
 ) -> dict[str, Array]:
     """Draw a data set for each draw of `shares` (draws, classes) and of the parameters."""
     draws, n_classes = shares.shape
-    classes = np.empty((draws, n_rows), np.int64)
-    for part in blocks(draws, n_rows * n_classes, 2**20):
-        classes[part] = CATEGORICAL.draw(rng, shares[part, None].repeat(n_rows, axis=1))
-    drawn = {OBSERVED_CLASS: classes}
+    drawn = {OBSERVED_CLASS: np.empty((draws, len(classes)), np.int64)}
+    for part in blocks(draws, len(classes) * n_classes, 2**20):
+        of_rows = shares[part, None].repeat(len(classes), axis=1)
+        drawn[OBSERVED_CLASS][part] = CATEGORICAL.draw(rng, of_rows)
     for name, variable in variables.items():
         cells, theta, parts = variable.cells, parameters[variable.prefix], []
         levels = max(values.shape[1] for values in theta.values())
         for part in blocks(draws, len(cells.rows) * levels, 2**22):
             # Each draw's classes are laid after the last one's, as if they were more classes.
-            own = classes[part][:, cells.rows]
-            own = own + n_classes * np.arange(len(own))[:, None]
+            own = classes[cells.rows] + n_classes * np.arange(len(shares[part]))[:, None]
             joined = {key: np.concatenate(values[part], axis=1) for key, values in theta.items()}
             parts.append(cells.law.draw(rng, *cells.arguments(joined, own, np)))
         drawn[name] = np.concatenate(parts)

@@ -3,7 +3,6 @@
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 from support import FEATURES, amounts, close, mixed
@@ -35,23 +34,29 @@ def edited(idata, change):
 
 
 def test_predictive_draws_follow_the_closed_form(fitted):
-    model, X, _, idata = fitted
-    drawn = idata["posterior_predictive"]
-    simulated = pd.concat(model.simulate(5, random_state=seed)[0] for seed in range(200))
-    pairs = {
-        "size": drawn["observed_size"],
-        "visits": drawn["observed_visits"],
-        "debt": drawn["observed_debt"],
-        "w": drawn["observed_v_to_w"].sel(multivariategaussian_column="w"),
-    }
-    for column, values in pairs.items():
-        theirs = simulated[column][(simulated[column] != 0) | (column != "debt")]
-        assert stats.ks_2samp(values.values[..., 0].ravel(), theirs).pvalue > 0.001, column
-    close(drawn["observed_debt_is_0"].mean(), (simulated["debt"] == 0).mean(), 0.05)
-    # A cell is drawn for the class that was drawn for its row.
-    classes = drawn["observed_class"].sel(row=drawn["row_colour"]).values
-    counts = model.posterior("colour").concentration[2]
-    levels = drawn["observed_colour"].values[classes == 2]
+    model, X, y, idata = fitted
+    drawn, own = idata["posterior_predictive"], np.flatnonzero(y == "z")
+
+    def of_z(name):
+        values = drawn[f"observed_{name}"]
+        return values.values[:, :, np.isin(values[values.dims[2]], own)]
+
+    def student_t(law):
+        spread = np.sqrt(law.beta * (law.kappa + 1) / law.alpha / law.kappa)
+        return stats.t(2 * law.alpha, law.mu, spread)
+
+    size, debt, visits = (model.posterior(name)[2] for name in ("size", "debt", "visits"))
+    joint = model.posterior("w")
+    spread = np.sqrt(joint.psi[2, 1, 1] * (1 + 1 / joint.kappa[2]) / (joint.nu[2] - 1))
+    for values, law in [
+        (of_z("size"), student_t(size)),
+        (np.log(of_z("debt")), student_t(debt.rest)),
+        (np.arcsinh(of_z("v_to_w")[..., 1] / 2), stats.t(joint.nu[2] - 1, joint.mu[2, 1], spread)),
+    ]:
+        assert stats.kstest(values[..., 0].ravel(), law.cdf).pvalue > 0.001
+    close(of_z("visits").mean(), visits.shape / visits.rate, 0.02)
+    close(of_z("debt_is_0").mean(), debt.at.alpha / (debt.at.alpha + debt.at.beta), 0.02)
+    counts, levels = model.posterior("colour").concentration[2], of_z("colour").ravel()
     close(np.bincount(levels) / len(levels), counts / counts.sum(), 0.02)
     close(drawn["row_size"], np.flatnonzero(X["size"].notna()))
     close(idata["prior"]["poisson_rate"].mean(), 2, 0.03)
@@ -169,3 +174,11 @@ def test_a_faulty_variable_is_named(fitted, change, message):
 def test_what_is_not_a_posterior_is_refused(fitted):
     with pytest.raises(ValueError, match='group "posterior"'):
         fitted[0].with_posterior(None)
+
+
+def test_chosen_families_come_back_with_a_summary():
+    X, y = np.random.default_rng(0).normal(size=(8, 2)), np.arange(8) % 2
+    model = bnb.NaiveBayes("auto").fit(X, y)
+    summary = model.with_posterior(model.to_arviz(draws=20, random_state=0)).summary()
+    assert list(summary) == list(model.summary())
+    assert summary["why"].notna().all()

@@ -64,7 +64,9 @@ def test_from_the_prior_check_to_a_decision():
     for name, truth in exact.data_vars.items():
         gap = idata["posterior"][name].mean(SAMPLE) - truth.mean(SAMPLE)
         assert (abs(gap) < 4 * az.mcse(idata, var_names=[name])[name]).all(), name
-    close(model.with_posterior(idata).predict_proba(X), model.predict_proba(X), 0.04)
+    assert (
+        np.abs(model.with_posterior(idata).predict_proba(X) - model.predict_proba(X)).mean() < 0.03
+    )
 
     with program:
         rare = pm.Dirichlet("rare", [2, 98], dims="class")
@@ -74,7 +76,7 @@ def test_from_the_prior_check_to_a_decision():
     ill = (idata["posterior_predictive"]["observed_class"] == 0).mean()
     assert float(ill) == pytest.approx(10 / 120, abs=0.03)
     mine, same = model.with_posterior(idata), model.with_class_prior(bnb.Dirichlet([2, 98]))
-    close(mine.predict_proba(X), same.predict_proba(X), 0.06)
+    assert np.abs(mine.predict_proba(X) - same.predict_proba(X)).mean() < 0.03
     assert np.mean(mine.decide(X, loss).action == same.decide(X, loss).action) >= 0.9
     assert (mine.decide(X, loss).action != model.decide(X, loss).action).any()
 
@@ -147,6 +149,17 @@ def test_what_pm_do_sets_comes_back():
     close(mine.summary().query("column == 'b' and parameter == 'mean'")["upper"], [7, 7])
 
 
+@pytest.mark.parametrize("family", [bnb.Gaussian(), bnb.MultivariateGaussian()], ids=repr)
+def test_the_likelihood_of_the_statistics_follows_pm_do(family):
+    X, y = np.random.default_rng(0).normal(size=(8, 2)), np.arange(8) % 2
+    model, prefix = bnb.NaiveBayes(family).fit(X, y), type(family).__name__.lower()
+    idata = model.to_arviz(X, y, draws=1, chains=1, random_state=0)
+    theta = {name: each.values[0, 0] for name, each in idata["posterior"].data_vars.items()}
+    likelihood = pm.do(model.to_pymc(), theta)[f"{prefix}_likelihood"].eval()
+    of_classes = np.log(theta["class_probability"][y]).sum()
+    close(likelihood + of_classes, idata["log_likelihood"]["rows"].sum())
+
+
 def test_advi_on_the_statistics_comes_back():
     X, y = [[0], [0], [1], [4], [6], [5]], [0, 0, 0, 1, 1, 1]
     model = bnb.NaiveBayes(bnb.Poisson(), class_prior=[0.5, 0.5]).fit(X, y)
@@ -160,7 +173,7 @@ def test_advi_on_the_statistics_comes_back():
 def test_the_graph_shows_cells_depending_on_the_class():
     pytest.importorskip("graphviz")
     model, X, y = every_family()
-    assert "observed_class -> observed_size" in pm.model_to_graphviz(model.to_pymc(X, y)).source
+    assert "data_class -> observed_size" in pm.model_to_graphviz(model.to_pymc(X, y)).source
 
 
 def test_rows_that_cannot_be_observed_are_refused():
