@@ -9,7 +9,8 @@ import pandas as pd
 from bayesnb.estimators.base import FittedAtOnce
 from bayesnb.estimators.exporting import ExportsToPyMC
 from bayesnb.estimators.generative import GenerativeClassifier
-from bayesnb.families.counted import CountedTerm
+from bayesnb.families.base import empty_terms
+from bayesnb.families.categorical import Categorical
 from bayesnb.models.classes import Classes
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
@@ -20,22 +21,23 @@ from bayesnb.results.sampled_lines import drawn_prior_lines, sampled_lines
 from bayesnb.results.summary import HEADINGS, summary_frame
 from bayesnb.sampling import program
 from bayesnb.sampling.containers import to_container
-from bayesnb.sampling.nuts import run_nuts
-from bayesnb.sampling.posterior import SampledPosterior, draws_of
-from bayesnb.support.checks import check_fraction, check_whole, listed, warn
+from bayesnb.sampling.fitting import sample_by_group, sample_posterior, too_large_to_sample
+from bayesnb.sampling.group_results import grouped_lines, grouped_summary
+from bayesnb.sampling.grouped import GroupedPosterior
+from bayesnb.sampling.posterior import SampledPosterior
+from bayesnb.support.checks import check_fraction, check_whole, unknown, warn
 from bayesnb.support.numerics import Array, softmax
 from bayesnb.tables.table import Table
-from bayesnb.tables.target import labelled_rows
+from bayesnb.tables.target import Target, labelled_rows
 
-MOST_SAMPLED_COUNTS = 2000
 FEWEST_DRAWS_A_ROW = 50
 
 
 class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
-    """Naive Bayes sampled by PyMC, for `StudentT` columns and `HierarchicalDirichlet` priors.
+    """Naive Bayes sampled by NUTS, for groups, `StudentT` and `HierarchicalDirichlet`.
 
-    Conjugate columns may stand beside those. Any with more than 2,000 probabilities, such as a
-    real vocabulary, stay in closed form. The model cannot be updated: fit it again.
+    Conjugate columns may stand beside those, and stay in closed form. The model cannot be updated:
+    fit it again.
 
     Parameters
     ----------
@@ -44,6 +46,10 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
     draws, tune, chains, target_accept, progressbar
         As for `pymc.sample`.
     random_state : int or Generator, optional
+    group : column name, optional
+        The column that says which site, branch or annotator a row is from. Class shares and the
+        columns' parameters then vary by group, around a population's. An unseen or missing group
+        gets the population's prediction.
 
     Attributes
     ----------
@@ -69,6 +75,7 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
         target_accept: float = 0.9,
         progressbar: bool = False,
         random_state: Any = None,
+        group: Any = None,
     ) -> None:
         self.features = features
         self.class_prior = class_prior
@@ -79,9 +86,10 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
         self.target_accept = target_accept
         self.progressbar = progressbar
         self.random_state = random_state
+        self.group = group
 
     @property
-    def _posterior(self) -> SampledPosterior:
+    def _posterior(self) -> SampledPosterior | GroupedPosterior:
         return self._fitted("_learned")
 
     @property
@@ -90,7 +98,7 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
 
     @property
     def idata_(self) -> Any:
-        return to_container(self._posterior.groups, program.coordinates(self._state))
+        return to_container(self._posterior.groups, self._posterior.coordinates())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior, and warn if the draws cannot be trusted."""
@@ -99,37 +107,71 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
             "tune": check_whole("tune", self.tune, least=0),
             "chains": check_whole("chains", self.chains),
             "target_accept": check_fraction("target_accept", self.target_accept),
+            "progressbar": self.progressbar,
         }
         table = first_table(X, self.features)
         blank = self._blank(table)
         table, target = labelled_rows(table, y, sample_weight)
-        state = self._start_terms(blank, table, target).observe(table, target).with_declared()
+        state = self._start_with_group(blank, table, target).observe(table, target).with_declared()
         state.check_labels()
         state.log_prior(BAYES)
-        closed = _too_large_to_sample(state)
-        model = program.build_pymc(state, leave_out=closed)
-        if not model.free_RVs:
-            raise ValueError("This model has nothing to sample. Use NaiveBayes.")
         rng = np.random.default_rng(self.random_state)
-        groups = run_nuts(model, self.progressbar, random_seed=int(rng.integers(2**31)), **settings)
-        for prefix, term in program.named_terms(state).items():
-            if not term.conjugate:
-                completed = term.complete(draws_of(groups["posterior"], prefix), rng)
-                groups["posterior"] |= program.as_variables(prefix, term, completed, self.chains)
-        self._learned = SampledPosterior(state, groups, closed)
+        if self.group is None:
+            self._learned: Any = sample_posterior(state, rng, **settings)
+        else:
+            target = target.among(state.classes.labels)
+            self._learned = sample_by_group(state, table, target, rng, **settings)
         return self
 
+    def _start_with_group(self, blank: State, table: Table, target: Target) -> State:
+        """Start the terms. That of the groups' column, if there is one, comes last."""
+        if self.group is None:
+            return self._start_terms(blank, table, target)
+        if not pd.api.types.is_hashable(self.group) or self.group not in table.columns:
+            raise unknown("column for group", self.group, table.columns)
+        (grouping,) = empty_terms(Categorical(), table, (self.group,), target, 1.0)
+        grouping = grouping.with_classes(np.full(len(blank.classes), -1))
+        state = self._start_terms(replace(blank, terms=(grouping,)), table, target)
+        return replace(state, terms=(*state.terms[1:], grouping))
+
     def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
+        if isinstance(self._posterior, GroupedPosterior) and not classes.fixed:
+            raise ValueError(
+                "With group, with_class_prior takes probabilities, which then hold in every "
+                "group. For another Dirichlet on the population's shares, fit again."
+            )
         self.class_prior = class_prior
         state = replace(self._state, classes=classes)
-        self._learned = replace(self._posterior, state=state, drawn_shares=None)
+        stale = {} if isinstance(self._posterior, GroupedPosterior) else {"drawn_shares": None}
+        self._learned = replace(self._learned, state=state, **stale)
+
+    def estimate_prevalence(self, X: Any, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Estimate the class shares among unlabelled rows, as `NaiveBayes` does."""
+        if isinstance(self._posterior, GroupedPosterior) and not self._state.classes.fixed:
+            # The shares are what is asked for, so each group's own must not count as evidence.
+            even = np.full(len(self.classes_), 1 / len(self.classes_))
+            return self.with_class_prior(even).estimate_prevalence(X, ci_prob)
+        return super().estimate_prevalence(X, ci_prob)
+
+    def to_pymc(self, X: Any = None, y: Any = None) -> Any:
+        """Return the `pymc.Model`, as `NaiveBayes.to_pymc` does. With `group` it takes no rows."""
+        if not isinstance(self._posterior, GroupedPosterior):
+            return super().to_pymc(X, y)
+        if X is not None or y is not None:
+            raise ValueError(
+                "With group, to_pymc takes no rows: the groups' own parameters are integrated out "
+                "of its model. Call to_pymc() for the population's."
+            )
+        return self._posterior.to_pymc()
 
     def _on_statistics(self, table: Table | None) -> Any:
-        """With no rows to score, it is the model that was sampled."""
-        closed = self._posterior.closed if table is None else ()
-        return program.build_pymc(self._state, table, leave_out=closed)
+        """With no rows to score, a huge vocabulary is left out, as it is of `idata_`."""
+        huge = too_large_to_sample(self._state) if table is None else ()
+        return program.build_pymc(self._state, table, leave_out=huge)
 
     def _scores(self, table: Table) -> Array:
+        if isinstance(self._posterior, GroupedPosterior):
+            return self._posterior.joint(table)
         joint, effective = self._posterior.joint(table)
         if (effective < FEWEST_DRAWS_A_ROW).any():
             warn(
@@ -139,6 +181,11 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
                 "score_samples, or use NaiveBayes, which is exact."
             )
         return joint
+
+    def _cumulants(self, table: Table) -> tuple[Array, Array | float] | None:
+        if isinstance(self._posterior, GroupedPosterior) or not self._posterior.all_exact:
+            return None
+        return self._state.cumulants(table)
 
     def _draw_scores(self, table: Table, chosen: Array, rng: np.random.Generator) -> Array:
         return self._posterior.draw_joint(table, chosen, rng)
@@ -153,6 +200,8 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
         rng: np.random.Generator,
     ) -> list[Lines]:
         posterior, options = self._posterior, (pair, ci_prob, draws, rng)
+        if isinstance(posterior, GroupedPosterior):
+            return grouped_lines(posterior, table, softmax(scores), *options)
         exact, sampled = posterior.exact, list(posterior.sampled.values())
         prior, *lines = lines_of(exact, table, BAYES, softmax(scores), *options)
         if posterior.drawn_shares is not None:
@@ -162,12 +211,20 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
         return [prior, *lines]
 
     def _used_terms(self) -> list[UsedTerm]:
+        if isinstance(self._posterior, GroupedPosterior):
+            return super()._used_terms()
         draws: dict[Any, Any] = dict(self._posterior.sampled.values())
         return [UsedTerm(t, None, None if t.conjugate else draws[t]) for t in self._state.parts()]
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
-        """Tabulate each parameter's posterior mean and interval, as `NaiveBayes.summary` does."""
+        """Tabulate each parameter's posterior mean and interval, as `NaiveBayes.summary` does.
+
+        With `group`, a parameter has a line for the population and one for each `group`. `alone`
+        is what the group's own rows say, and `pull`, from 0 to 1, the population's weight in it.
+        """
         tails = [(1 - check_fraction("ci_prob", ci_prob)) / 2, (1 + ci_prob) / 2]
+        if isinstance(self._posterior, GroupedPosterior):
+            return grouped_summary(self._posterior, ci_prob)
         rows = []
         for term, parameters in self._posterior.sampled.values():
             family, prior = type(term.family).__name__, str(term.family.prior or "default")
@@ -187,19 +244,3 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
         sampled = pd.DataFrame(rows, columns=HEADINGS).reindex(columns=exact.columns, fill_value="")
         sampled = sampled.astype(exact.dtypes)
         return pd.concat([exact[exact["family"] != "undecided"], sampled], ignore_index=True)
-
-
-def _too_large_to_sample(state: State) -> tuple[str, ...]:
-    closed = []
-    for prefix, term in program.named_terms(state).items():
-        if not isinstance(term, CountedTerm):
-            continue
-        if term.conjugate and term.counts.size > MOST_SAMPLED_COUNTS:
-            closed.append(prefix)
-        elif len(term.counts) > MOST_SAMPLED_COUNTS:
-            raise ValueError(
-                f"{listed(term.names)} has {len(term.counts):,} levels or words, and "
-                f"HierarchicalDirichlet can sample at most {MOST_SAMPLED_COUNTS:,}. Give it a "
-                'Dirichlet prior, or smoothing="evidence", and it stays in closed form.'
-            )
-    return tuple(closed)

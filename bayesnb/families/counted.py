@@ -12,13 +12,12 @@ from scipy import sparse
 
 from bayesnb.families.base import Smoothing
 from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
+from bayesnb.priors.densities import STRENGTH_SPREAD, Sampled, SharedLevels
 from bayesnb.priors.dirichlet_tables import DirichletTables, best_concentration
 from bayesnb.priors.distributions import Dirichlet, HierarchicalDirichlet, Prior, for_levels
 from bayesnb.priors.estimates import Estimate
 from bayesnb.support.numerics import SMALLEST, Array
 from bayesnb.tables.table import Column
-
-STRENGTH_SPREAD = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,14 +206,17 @@ class CountedTerm(HasParameters, HasProgram):
     def _hierarchy_to_pymc(self, prefix: str) -> Parameters:
         """Integrate the classes' own probabilities out: with them NUTS would face a funnel."""
         import pymc as pm
-        import pytensor.tensor as pt
 
         tables, (shared, strength) = self.dirichlet, self._add_hyperpriors(prefix).values()
-        prior, whole = (shared * strength[tables.owner])[:, None], strength[:, None]
-        cells = pt.gammaln(prior + self.counts) - pt.gammaln(prior)
-        totals = pt.gammaln(whole + tables.totals) - pt.gammaln(whole)
-        pm.Potential(f"{prefix}_likelihood", cells.sum() - totals.sum())
+        evidence = dirichlet_multinomial(shared[:, None], strength, self.counts[..., None], tables)
+        pm.Potential(f"{prefix}_likelihood", evidence)
         return {"shared": shared, "strength": strength}
+
+    def density(self) -> Sampled:
+        levels = SharedLevels(self.dirichlet, self.counts[..., None], self.sizes.clip(min=1))
+        return Sampled(
+            levels, lambda x: {"shared": x["probability"][..., 0], "strength": x["strength"]}
+        )
 
     def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
         if self.conjugate:
@@ -223,3 +225,14 @@ class CountedTerm(HasParameters, HasProgram):
         shapes = prior.T[:, None, :] + self.counts[:, :, None]
         drawn = self.dirichlet.draw_probabilities(shapes, 1, rng)[..., 0]
         return {**sampled, "probability": np.moveaxis(drawn, -1, 0)}
+
+
+def dirichlet_multinomial(
+    shared: Any, strength: Any, counts: Array, tables: DirichletTables
+) -> Any:
+    """Give PyTensor the evidence of `counts`, laid out as for `SharedLevels`."""
+    import pytensor.tensor as pt
+
+    prior, whole = (shared * strength[tables.owner, None])[:, None], strength[:, None, None]
+    cells = pt.gammaln(prior + counts) - pt.gammaln(prior)
+    return cells.sum() - (pt.gammaln(whole + tables.sum_within(counts)) - pt.gammaln(whole)).sum()

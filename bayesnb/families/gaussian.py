@@ -120,10 +120,13 @@ class GaussianTerm(HasKernel, HasParameters, HasProgram):
 
     @cached_property
     def sample(self) -> Sample:
+        return self.standardised(self.statistics)
+
+    def standardised(self, moments: Moments) -> Sample:
         centre, scale = self.units
-        count = self.statistics.count * self.active[:, None]
-        mean = np.where(count > 0, self.statistics.mean_from(centre), 0.0) / scale
-        deviation = np.where(count > 0, self.statistics.deviation, 0.0) / scale
+        count = moments.count * self.active[:, None]
+        mean = np.where(count > 0, moments.mean_from(centre), 0.0) / scale
+        deviation = np.where(count > 0, moments.deviation, 0.0) / scale
         return Sample(count, mean, count * deviation**2)
 
     @cached_property

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesnb.families.base import FamilyTerm, Shares, Term
 from bayesnb.families.observed import Observed
+from bayesnb.priors.densities import Sampled
 from bayesnb.priors.distributions import Prior
 from bayesnb.priors.estimates import BAYES, Estimate
 from bayesnb.support.numerics import Array
@@ -122,6 +123,10 @@ class HasProgram(FamilyTerm):
     @abstractmethod
     def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
         """Name each parameter whose finite draws are out of range, with what they must do."""
+
+    def density(self) -> Sampled | None:
+        """Give a twin of `to_pymc` that needs no compiling, if the term is not conjugate."""
+        return None
 
     def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
         """Add draws of any parameters that `to_pymc` integrated out."""

@@ -13,6 +13,7 @@ from bayesnb.families.base import Family, Smoothing
 from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.interfaces import Parameters
 from bayesnb.families.observed import STUDENT_T
+from bayesnb.priors.densities import NU_RATE, NU_SHAPE, Sampled, StudentTRows
 from bayesnb.priors.distributions import NormalInverseGamma
 from bayesnb.statistics.moments import Moments
 from bayesnb.support.checks import check_positive
@@ -128,7 +129,7 @@ class StudentTTerm(GaussianTerm):
         scale = pm.Deterministic(f"{prefix}_scale", pm.math.sqrt(variance), dims=dims)
         parameters = {"location": location, "scale": scale}
         if self.family.nu is None:
-            parameters["nu"] = pm.Gamma(f"{prefix}_nu", 2.0, 0.1, dims=dims[0])
+            parameters["nu"] = pm.Gamma(f"{prefix}_nu", NU_SHAPE, NU_RATE, dims=dims[0])
         return parameters
 
     def _arguments(
@@ -141,6 +142,23 @@ class StudentTTerm(GaussianTerm):
         if (parameters["scale"] <= 0).any():
             yield "scale", "be positive"
 
+    def _filled_cells(self) -> tuple[Array, tuple[Array, Array], Array]:
+        """List the cells in standard units, with their columns and classes, and their weights."""
+        centre, unit = self.units
+        rows, columns = np.nonzero(~np.isnan(self.values) & self.active)
+        x = (self.values[rows, columns] - centre[columns, 0]) / unit[columns, 0]
+        return x, (columns, self.members.argmax(axis=1)[rows]), self.members.sum(axis=1)[rows]
+
+    def density(self) -> Sampled:
+        (centre, unit), (x, (columns, classes), weights) = self.units, self._filled_cells()
+
+        def variables(drawn: Parameters) -> Parameters:
+            location, variance = centre + unit * drawn["standard_mean"], drawn["standard_variance"]
+            return drawn | {"location": location, "scale": unit * np.sqrt(variance)}
+
+        own = columns * self.n_classes + classes
+        return Sampled(StudentTRows(self.prior, x, own, weights, self.family.nu), variables)
+
     def to_pymc(self, prefix: str) -> Parameters:
         import pymc as pm
         import pytensor.tensor as pt
@@ -149,14 +167,12 @@ class StudentTTerm(GaussianTerm):
         mean, variance = self._priors_to_pymc(prefix)
         learned = {}
         if self.family.nu is None:
-            learned["nu"] = pm.Gamma(f"{prefix}_nu", 2.0, 0.1, dims=dims[0])
+            learned["nu"] = pm.Gamma(f"{prefix}_nu", NU_SHAPE, NU_RATE, dims=dims[0])
         centre, unit = self.units
-        rows, columns = np.nonzero(~np.isnan(self.values) & self.active)
-        own = columns, self.members.argmax(axis=1)[rows]
-        nu = learned["nu"][columns] if learned else self.family.nu
-        x = (self.values[rows, columns] - centre[columns, 0]) / unit[columns, 0]
+        x, own, weights = self._filled_cells()
+        nu = learned["nu"][own[0]] if learned else self.family.nu
         logs = pm.logp(pm.StudentT.dist(nu=nu, mu=mean[own], lam=1 / variance[own]), x)
-        pm.Potential(f"{prefix}_likelihood", (self.members.sum(axis=1)[rows] * logs).sum())
+        pm.Potential(f"{prefix}_likelihood", (weights * logs).sum())
         return learned | {
             "location": pm.Deterministic(f"{prefix}_location", centre + unit * mean, dims=dims),
             "scale": pm.Deterministic(f"{prefix}_scale", unit * pt.sqrt(variance), dims=dims),

@@ -2,6 +2,7 @@
 
 from bayesnb.plots.assessment import learning_curve, predictive_check, reliability
 from bayesnb.plots.columns import importances, scorecard
+from bayesnb.plots.groups import pooling
 from bayesnb.plots.parameters import prior_posterior
 from bayesnb.plots.regions import decision_regions
 from bayesnb.plots.rows import explanation, intervals
@@ -14,6 +15,7 @@ __all__ = [
     "importances",
     "intervals",
     "learning_curve",
+    "pooling",
     "predictive_check",
     "prior_posterior",
     "reliability",

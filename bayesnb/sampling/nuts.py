@@ -2,12 +2,17 @@
 
 import logging
 import warnings
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayesnb.sampling.containers import Group, read_group
+from bayesnb.priors.densities import Sampled
+from bayesnb.sampling.containers import Group, read_group, to_container
+from bayesnb.sampling.lockstep import sample_chains
 from bayesnb.support.checks import warn
+from bayesnb.support.numerics import Array
 
 WORST_R_HAT = 1.01
 FEWEST_EFFECTIVE_DRAWS = 400
@@ -66,6 +71,41 @@ def run_nuts(model: Any, progressbar: bool, **settings: Any) -> dict[str, Group]
     return {"posterior": read_group(result, "posterior"), "sample_stats": numeric}
 
 
+def sample_densities(
+    sampled: Mapping[str, Sampled], rng: np.random.Generator, progressbar: bool, **settings: Any
+) -> dict[str, Group]:
+    """Do `run_nuts` with no compiling, for independent densities named by their prefixes."""
+    densities = [density for density, _ in sampled.values()]
+    ends = np.cumsum([len(density.start) for density in densities]).tolist()
+    parts = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
+
+    def joint(points: Array) -> tuple[Array, Array]:
+        each = [density(points[part]) for density, part in zip(densities, parts, strict=True)]
+        logs, gradients = zip(*each, strict=True)
+        return np.add.reduce(logs), np.concatenate(gradients)
+
+    if progressbar:
+        from rich.progress import track
+
+        settings["progress"] = partial(track, description="Sampling")
+    start = np.concatenate([density.start for density in densities])
+    points, statistics = sample_chains(joint, start, rng, **settings)
+    posterior: Group = {}
+    for (prefix, (density, variables)), part in zip(sampled.items(), parts, strict=True):
+        drawn = density.parameters(points[part].reshape(-1, points[0].size))
+        for name, values in variables({k: np.moveaxis(v, -1, 0) for k, v in drawn.items()}).items():
+            axis = "level" if name in ("probability", "shared") else "column"
+            axes = ["class"] if prefix == "class" else [f"{prefix}_{axis}", "class"]
+            posterior[f"{prefix}_{name}"] = (
+                ("chain", "draw", *axes[: values.ndim - 1]),
+                values.reshape(*points.shape[1:], *values.shape[1:]),
+            )
+    stats: Group = {name: (("chain", "draw"), values) for name, values in statistics.items()}
+    groups = {"posterior": posterior, "sample_stats": stats}
+    _diagnose(to_container(groups, {}), list(posterior))
+    return groups
+
+
 def _diagnose(result: Any, variables: list[str]) -> None:
     import arviz as az
 
@@ -94,6 +134,11 @@ def _worst(measure: Any, result: Any, variables: list[str], pick: Any) -> tuple[
         warnings.simplefilter("ignore")
         measured = measure(result, var_names=variables)
     # A chain that never moved gives NaN, which is the worst there is.
-    stuck = np.inf if pick is np.max else 0.0
-    values = [pick(np.nan_to_num(measured[name].values, nan=stuck)) for name in variables]
+    stuck, best = (np.inf, 0.0) if pick is np.max else (0.0, np.inf)
+    # But the probability of an only level is rightly always 1.
+    certain = {name: (result["posterior"][name].values == 1).all(axis=(0, 1)) for name in variables}
+    values = [
+        pick(np.where(certain[name], best, np.nan_to_num(measured[name].values, nan=stuck)))
+        for name in variables
+    ]
     return variables[values.index(pick(values))], float(pick(values))

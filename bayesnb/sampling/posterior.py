@@ -1,7 +1,9 @@
 """Predictions from MCMC draws. A draw counts for a row in proportion to p(row | θ)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from bayesnb.families.interfaces import HasProgram, Parameters
 from bayesnb.models.state import State
 from bayesnb.priors.estimates import BAYES
 from bayesnb.sampling.containers import Group
-from bayesnb.sampling.program import named_terms
+from bayesnb.sampling.program import coordinates, named_terms
 from bayesnb.support.blocks import blocks
 from bayesnb.support.numerics import SMALLEST, Array, choose, log_sum_exp, softmax
 from bayesnb.tables.table import Table
@@ -54,8 +56,16 @@ class SampledPosterior:
         shares = self.drawn_shares + SMALLEST
         return np.log(shares / shares.mean(axis=0))
 
+    @property
+    def all_exact(self) -> bool:
+        return not self.sampled and self.drawn_shares is None
+
+    def coordinates(self) -> dict[str, Sequence[Any]]:
+        return coordinates(self.state)
+
     def _blocks(self, table: Table) -> list[slice]:
-        return blocks(table.n_rows, self.n_draws * len(self.state.classes), 2**20)
+        width = self.n_draws * len(self.state.classes)
+        return [] if self.all_exact else blocks(table.n_rows, width, 2**20)
 
     def _by_draw(self, table: Table) -> Array:
         """Return the sampled part of log p(row, class | θ): (draws, rows, classes)."""
@@ -66,7 +76,7 @@ class SampledPosterior:
 
     def joint(self, table: Table) -> tuple[Array, Array]:
         """Return log p(row, class), and how many draws in effect carry each row's weight."""
-        joint, effective = self.exact.joint(table, BAYES), np.empty(table.n_rows)
+        joint, effective = self.exact.joint(table, BAYES), np.full(table.n_rows, np.inf)
         for rows in self._blocks(table):
             by_draw = self._by_draw(table.rows(rows)) + joint[rows]
             joint[rows] = log_sum_exp(by_draw, axis=0) - np.log(self.n_draws)

@@ -43,8 +43,8 @@ from bayesnb.priors import distributions as priors
 from bayesnb.priors.estimates import Estimate, estimate_named
 from bayesnb.priors.inverse_wishart import NormalInverseWishart
 from bayesnb.priors.pooled import PoolingRules
+from bayesnb.sampling.grouped import GroupedPosterior
 from bayesnb.sampling.posterior import SampledPosterior
-from bayesnb.sampling.program import coordinates
 from bayesnb.statistics.base import Sums
 from bayesnb.statistics.counts import Counts
 from bayesnb.statistics.event_counts import EventCounts
@@ -103,22 +103,43 @@ def _leads_to_leaves(forest: Forest, sizes: dict[str, int]) -> bool:
     return bool(np.where(child == node, forest.low >= forest.high, onward).all())
 
 
-def _draws_fit(drawn: SampledPosterior, sizes: dict[str, int]) -> bool:
-    lengths = {axis: len(labels) for axis, labels in coordinates(drawn.state).items()}
+def _variables_fit(drawn: SampledPosterior | GroupedPosterior) -> bool:
+    lengths = {axis: len(labels) for axis, labels in drawn.coordinates().items()}
     for group, variables in drawn.groups.items():
         for name, (axes, values) in variables.items():
             shape = tuple(map(lengths.setdefault, axes, values.shape))
             if axes[:2] != ("chain", "draw") or (shape, len(axes)) != (values.shape, values.ndim):
                 return False
-            positive = name.endswith(("_probability", "_rate", "_variance", "_scale", "_nu"))
+            positive = name.endswith(
+                ("_probability", "_rate", "_variance", "_scale", "_nu", "_strength")
+            )
             if group == "posterior" and not (numbers(low=0) if positive else numbers()).valid(
                 values
             ):
                 return False
+    return drawn.n_draws > 0
+
+
+def _draws_fit(drawn: SampledPosterior, sizes: dict[str, int]) -> bool:
     if drawn.class_offsets.shape != (drawn.n_draws, len(drawn.state.classes)):
         return False
     complete = all(term.axes().keys() <= found.keys() for term, found in drawn.sampled.values())
-    return complete and drawn.n_draws > 0 and len(drawn.exact.terms) == len(drawn.closed)
+    return complete and _variables_fit(drawn) and len(drawn.exact.terms) == len(drawn.closed)
+
+
+def _groups_fit(drawn: GroupedPosterior, sizes: dict[str, int]) -> bool:
+    groups = len(drawn.grouping.counts) + 1
+    for prefix, hierarchy in drawn.hierarchies.items():
+        if not set(hierarchy.variables) <= drawn.populations[prefix].keys():
+            return False
+        if prefix in drawn.statistics:
+            *head, classes = hierarchy.statistics_of(
+                hierarchy.term, hierarchy.term.statistics
+            ).shape
+            values = hierarchy.statistics
+            if values.shape != (*head, groups, classes) or not numbers().valid(values):
+                return False
+    return _variables_fit(drawn) and drawn.statistics.keys() <= drawn.hierarchies.keys()
 
 
 COLUMNS = Field(tuple | list | range, "columns", valid=_distinct)
@@ -305,6 +326,13 @@ RECORDS = {
         closed_form=Field(tuple, attribute="closed"),
         drawn_shares=numbers("draws classes", 0, holds=np.ndarray | None, default=None),
         rules={"the draws must fit the model in shape and range": _draws_fit},
+    ),
+    "grouped-draws": Record(
+        GroupedPosterior,
+        model=Field(State, attribute="state"),
+        by_group=Field(dict, attribute="statistics"),
+        groups=Field(dict),
+        rules={"the draws and statistics must fit the model in shape and range": _groups_fit},
     ),
     # Calibration
     "calibration": Record(

@@ -83,7 +83,8 @@ def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, 
     import pytensor
 
     model = bnb.load(MODEL_FILES / "version-1/MCMCNaiveBayes.bnb")
-    model.set_params(features=None, class_prior=None, chains=chains, tune=10, draws=10)
+    # With fixed class shares and only conjugate columns, it is PyMC that samples.
+    model.set_params(features=None, class_prior=[0.5, 0.5], chains=chains, tune=10, draws=10)
     before, take_step, steps = model.summary(), pm.NUTS.step, []
 
     def interrupted(self, point):

@@ -16,6 +16,8 @@ import bayesnb as bnb
 
 ESTIMATORS = [bnb.NaiveBayes(), bnb.SPODE(), bnb.AODE(), bnb.TAN(), bnb.KDB(), bnb.BayesNet()]
 ESTIMATORS += [bnb.Calibrated(bnb.NaiveBayes()), bnb.AutoBayes()]
+BRIEF = {"draws": 10, "tune": 20, "chains": 1, "random_state": 0}
+ESTIMATORS += [bnb.MCMCNaiveBayes(**BRIEF)]
 
 
 def expected_failures(estimator):
@@ -24,6 +26,7 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*(effective draws|divergences)")
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -26,12 +26,29 @@ def uncompiled():
         yield
 
 
+def by_pymc(model):
+    settings = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
+    settings |= {"tune": 400, "chains": 2, "target_accept": 0.9, "nuts_sampler": "pymc"}
+    return pm.sample(500, model=model.to_pymc(), random_seed=0, **settings)
+
+
+def test_conjugate_columns_are_exact_and_keep_their_draws():
+    X, y = bnb.datasets.load_penguins()
+    exact, sampled = bnb.NaiveBayes().fit(X, y), bnb.MCMCNaiveBayes(**QUICK).fit(X, y)
+    close(sampled.predict_proba(X), exact.predict_proba(X))
+    idata, reference = sampled.idata_, exact.to_arviz(draws=5000, random_state=0)["posterior"]
+    for name, truth in reference.data_vars.items():
+        gap = idata["posterior"][name].mean(("chain", "draw")) - truth.mean(("chain", "draw"))
+        assert (abs(gap) < 0.2 * truth.std(("chain", "draw"))).all(), name
+    assert {"diverging", "energy", "lp", "step_size"} <= set(idata["sample_stats"].data_vars)
+
+
 def test_nuts_agrees_with_the_closed_form_on_penguins():
     X, y = bnb.datasets.load_penguins()
     X = X.assign(**{"体重/毫克": X.pop("body_mass_g") * 1000})
     exact = bnb.NaiveBayes().fit(X, y)
-    sampled = bnb.MCMCNaiveBayes(**QUICK).fit(X, y)
-    idata = sampled.idata_
+    idata = by_pymc(exact)
+    sampled = exact.with_posterior(idata)
     assert not idata["sample_stats"]["diverging"].any()
     reference = exact.to_arviz(draws=20_000, random_state=0)["posterior"]
     for name, truth in reference.data_vars.items():
@@ -52,7 +69,7 @@ def test_nuts_agrees_with_the_closed_form_on_skewed_and_correlated_columns():
     X = amounts(y)
     features = {"u": bnb.LogNormal(), "debt": bnb.Hurdle(), ("v", "w"): bnb.MultivariateGaussian()}
     exact = bnb.NaiveBayes(features).fit(X, y)
-    sampled = bnb.MCMCNaiveBayes(features, **QUICK).fit(X, y)
+    sampled = exact.with_posterior(by_pymc(exact))
     reference = exact.to_arviz(draws=20_000, random_state=0)["posterior"]
     for name, truth in reference.data_vars.items():
         error = az.mcse(sampled.idata_, var_names=[name])[name]
@@ -153,8 +170,9 @@ def test_hierarchical_prior_helps_small_classes():
 
 @pytest.mark.usefixtures("uncompiled")
 def test_poor_sampling_is_reported():
-    # With no tuning the steps are far wider than this posterior.
-    model = bnb.MCMCNaiveBayes(draws=50, tune=0, chains=2, random_state=0)
+    # So low a target makes the steps far wider than this posterior.
+    settings = {"draws": 50, "tune": 50, "target_accept": 0.01, "random_state": 0}
+    model = bnb.MCMCNaiveBayes(bnb.StudentT(), **settings)
     with pytest.warns(UserWarning, match="Raise") as caught:
         model.fit([[0], [2], [3], [5]], [0, 0, 1, 1], sample_weight=1e4)
     said = " ".join(str(warning.message) for warning in caught)
