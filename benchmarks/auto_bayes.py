@@ -42,10 +42,15 @@ class Fitted:
 
 
 def catboost(folder):
-    """One seed, and one thread each: CatBoost takes minutes on some tables."""
+    """One seed and one thread. CatBoost takes minutes on many classes or columns."""
+
+    def is_small(X, y):
+        return len(set(y)) <= 3 and X.shape[1] <= 30
+
+    models = {"ours": bnb.AutoBayes, "peer": CatBoost}
     heading("AutoBayes ÷ CatBoost", "Log loss", "Tables won", "Fit time")
     for n in (50, 1000):
-        results = protocol.run({"ours": bnb.AutoBayes, "peer": CatBoost}, folder, n, seeds=[0])
+        results = protocol.run(models, folder, n, seeds=[0], wanted=is_small)
         losses, seconds = ratios(results, "ours", "peer"), results["seconds"]
         speed = geometric_mean(seconds["peer"] / seconds["ours"])
         won = f"{sum(losses < 1)} of {len(losses)}"

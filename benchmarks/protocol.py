@@ -72,11 +72,12 @@ def measure(model, X, y, X_test, y_test):
     return result
 
 
-def run(models, folder, n, seeds=SEEDS):
+def run(models, folder, n, seeds=SEEDS, wanted=lambda X, y: True):
     """Average each model's measures over the seeds: a frame indexed by (model, table)."""
     records = [
         {"model": label, "table": name, **measure(make(), *split(X, y, n, seed))}
         for name, X, y in data_sets(folder, "tabular")
+        if wanted(X, y)
         for seed in seeds
         for label, make in models.items()
     ]
