@@ -1,4 +1,4 @@
-"""How much a table may hold. docs/command-line.md states the same figures."""
+"""How much a table may hold. docs/reading-files.md states the same figures."""
 
 MOST_COLUMNS = 20_000
 MOST_LEVELS = 100_000
