@@ -71,6 +71,19 @@ target_option = click.option(
 id_option = click.option(
     "--id", "id_column", metavar="COLUMN", help="A column that names each row in the output."
 )
+answers_option = click.option(
+    "--out", type=OUTPUT, help="Write here, not to standard output: FILE.xlsx, or else CSV."
+)
+loss_option = click.option(
+    "--loss", type=INPUT, help="A table of each action's cost in each true class."
+)
+class_prior_option = click.option(
+    "--class-prior",
+    "class_shares",
+    multiple=True,
+    metavar="CLASS=SHARE",
+    help="How common a class is among these rows, if not as in training. Repeatable.",
+)
 column_options = _together(
     click.option(
         "--family",
@@ -141,6 +154,12 @@ def fit(**options: Any) -> None:
 @model_argument
 @data_argument
 @click.option("--target", metavar="COLUMN", help="The column of classes, if not the one fit used.")
+@click.option(
+    "--fade",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="FACTOR",
+    help="First multiply the weight of every earlier row by this, such as 0.9.",
+)
 @reading_options
 def update(**options: Any) -> None:
     """Teach a saved model more rows."""
@@ -152,7 +171,7 @@ def update(**options: Any) -> None:
 @main.command()
 @model_argument
 @data_argument
-@click.option("--out", type=OUTPUT, help="Write the CSV here, not to standard output.")
+@answers_option
 @id_option
 @click.option(
     "--ci-prob",
@@ -162,7 +181,15 @@ def update(**options: Any) -> None:
     metavar="P",
     help="The probability that each interval holds.",
 )
-@click.option("--loss", type=INPUT, help="A table of each action's cost in each true class.")
+@loss_option
+@click.option(
+    "--reasons",
+    type=click.IntRange(0, 100),
+    default=0,
+    metavar="N",
+    help="Add each row's N strongest reasons, in words.",
+)
+@class_prior_option
 @click.option(
     "--draws",
     type=click.IntRange(1, 100_000),
@@ -171,10 +198,24 @@ def update(**options: Any) -> None:
 )
 @reading_options
 def predict(**options: Any) -> None:
-    """Write each row's class, probabilities and intervals as CSV."""
+    """Write each row's class, probabilities and intervals."""
     from bayesnb.cli.predict import run_predict
 
     run_predict(**options)
+
+
+@main.command()
+@model_argument
+@data_argument
+@answers_option
+@id_option
+@class_prior_option
+@reading_options
+def explain(**options: Any) -> None:
+    """Say what each cell of each row counts for, strongest first."""
+    from bayesnb.cli.explain import run_explain
+
+    run_explain(**options)
 
 
 @main.command()
@@ -190,6 +231,7 @@ def predict(**options: Any) -> None:
     show_default=True,
     help="A model to set beside naive Bayes. Repeatable.",
 )
+@loss_option
 @id_option
 @column_options
 @reading_options
@@ -203,7 +245,7 @@ def compare(**options: Any) -> None:
 @main.command()
 @model_argument
 def show(model_path: Path) -> None:
-    """Summarise a saved model."""
+    """Summarise a saved model: the columns that matter, and its scorecard."""
     from bayesnb.cli.show import run_show
 
     run_show(model_path)

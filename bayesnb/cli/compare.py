@@ -1,5 +1,6 @@
 """`bayesnb compare`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,18 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.cli.console import counted, note, say
-from bayesnb.cli.cross_validation import FOLDS, Examples, cross_validate
+from bayesnb.cli.costs import read_losses
+from bayesnb.cli.cross_validation import FOLDS, Evaluation, Examples, cross_validate
 from bayesnb.cli.limits import MOST_COMPARED_ROWS
-from bayesnb.cli.output import check_output, print_table
+from bayesnb.cli.output import check_output, write_csv
 from bayesnb.cli.reading.columns import read_texts
 from bayesnb.cli.reading.files import ReadingOptions
+from bayesnb.cli.show import MOST_LISTED_CLASSES
+from bayesnb.cli.terminal import Figure, print_aligned, readable, say_aligned
 from bayesnb.cli.training import Plan, plan_training
 from bayesnb.support.atomic import replacing
 from bayesnb.support.checks import listed, shown
+from bayesnb.support.indexing import as_objects
 
 MEASURES = ["log_loss", "brier", "accuracy", "calibration_error"]
 
@@ -25,25 +30,23 @@ def run_compare(
     target: str,
     report: Path | None,
     model_names: Sequence[str],
+    loss: Path | None,
     id_column: str | None,
     families: Sequence[str],
     drop: Sequence[str],
     **reading: Any,
 ) -> None:
-    check_output(report, data)
-    plan = plan_training(data, target, families, drop, ReadingOptions(**reading), id_column)
-    examples = _read_examples(plan)
+    check_output(report, data, loss)
+    options = ReadingOptions(**reading)
+    plan = plan_training(data, target, families, drop, options, id_column)
+    examples = _read_examples(plan, loss, options)
     for column, reason in plan.dropped.items():
         note(f"Column {shown(column)} is dropped: {reason}.")
     say(f"Comparing on {counted(len(examples.y), 'row')}, in {FOLDS} folds.")
     results = cross_validate(examples, plan, model_names, with_intervals=report is not None)
-    print_table(
-        pd.DataFrame(
-            {"model": result.model_name, "estimate": result.estimate}
-            | {name: result.scores[name] for m in MEASURES for name in (m, f"{m}_se")}
-            for result in results
-        )
-    )
+    _print_scores(results, by_cost=loss is not None)
+    if loss:
+        _say_confusion(results[0])
     if report:
         from bayesnb.cli.report import render_report
 
@@ -53,7 +56,40 @@ def run_compare(
         say(f"Wrote {report}.")
 
 
-def _read_examples(plan: Plan) -> Examples:
+def _print_scores(results: list[Evaluation], by_cost: bool) -> None:
+    names = [name for m in ["cost"] * by_cost + MEASURES for name in (m, f"{m}_se")]
+    table = pd.DataFrame(
+        {"model": result.model_name, "estimate": result.estimate}
+        | {name: result.scores[name] for name in names}
+        for result in results
+    )
+    if sys.stdout.isatty():
+        print_aligned(table.rename(columns=lambda name: "±" if name.endswith("_se") else name))
+        return
+    if by_cost:
+        headings = [f"recall_{label}" for label in results[0].confusion.index]
+        table = table.join(pd.DataFrame([result.recall for result in results], columns=headings))
+    write_csv([table], None)
+
+
+def _say_confusion(best: Evaluation) -> None:
+    say("")
+    say(
+        f"--model {best.model_name} ({best.estimate}) costs least, {readable(best.scores['cost'])} "
+        "a row. Its actions, by true class:"
+    )
+    counts = best.confusion.iloc[:MOST_LISTED_CLASSES, :MOST_LISTED_CLASSES]
+    rows = [
+        [str(label), *row, Figure(f"{recall:.1%}")]
+        for label, row, recall in zip(counts.index, counts.values, best.recall, strict=False)
+    ]
+    say_aligned([["class", *map(str, counts.columns), "recall"], *rows])
+    if counts.shape != best.confusion.shape:
+        say(f"  Only the first {MOST_LISTED_CLASSES} classes and actions are shown.")
+    say("Recall is the share of a class's rows that got its cheapest action.")
+
+
+def _read_examples(plan: Plan, loss: Path | None, options: ReadingOptions) -> Examples:
     survey, rng = plan.frames.survey, np.random.default_rng(0)
     share = MOST_COMPARED_ROWS / survey.rows
     if share < 1:
@@ -76,4 +112,5 @@ def _read_examples(plan: Plan) -> Examples:
         note(
             f"A class with one row cannot be both learned and tested. Left out: {listed(y[lone])}."
         )
-    return Examples(X[~lone], y[~lone])
+    classes = as_objects(list(plan.frames.classes.new))
+    return Examples(X[~lone], y[~lone], read_losses(loss, classes, options) if loss else None)

@@ -11,9 +11,10 @@ from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
 from bayesnb.cli.console import note, progress
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.comparison import held_out_log_proba, measures, stratified_folds
+from bayesnb.results.decision import least_risk
 from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array
-from bayesnb.tables.target import read_target
+from bayesnb.tables.target import find_labels, read_target
 
 FOLDS = 5
 SEED = 0
@@ -24,9 +25,11 @@ CI_PROB = 0.9
 class Examples:
     """Rows in memory. The index of X names each row for the reader."""
 
-    def __init__(self, X: pd.DataFrame, y: Array) -> None:
+    def __init__(self, X: pd.DataFrame, y: Array, loss: pd.DataFrame | None = None) -> None:
         self.X, self.y = X, y
         self.target = read_target(y, None, len(y))[0]
+        labels = self.target.labels
+        self.loss = None if loss is None else loss.iloc[find_labels(loss.index.to_numpy(), labels)]
         self.folds = list(stratified_folds(self.target, FOLDS, np.random.default_rng(SEED)))
 
 
@@ -42,7 +45,11 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """One model under one estimate, and how it did on held-out rows."""
+    """One model under one estimate, and how it did on held-out rows.
+
+    `confusion` counts each true class's rows by the action taken, or else by the class predicted.
+    `recall` is the share of each class's rows that got the best one.
+    """
 
     model_name: str
     estimate: str
@@ -50,6 +57,8 @@ class Evaluation:
     confidence: Array
     right: Array
     least_certain: list[Prediction]
+    confusion: pd.DataFrame
+    recall: Array
 
 
 def cross_validate(
@@ -68,7 +77,11 @@ def cross_validate(
                 if not results:
                     raise
                 note(f"{MODELS[name].title} ({estimate}) is left out: {error}")
-    return results
+    return results if examples.loss is None else sorted(results, key=_cost_then_log_loss)
+
+
+def _cost_then_log_loss(result: Evaluation) -> tuple[float, float]:
+    return result.scores["cost"], result.scores["log_loss"]
 
 
 def _evaluate(
@@ -84,7 +97,19 @@ def _evaluate(
             least_certain += _predictions(model, X, test[least_sure])
     confidence, right = np.exp(logs.max(axis=1)), logs.argmax(axis=1) == truth
     least_certain = sorted(least_certain, key=lambda p: (p.proba, p.row))[:LEAST_CERTAIN_ROWS]
-    return Evaluation(name, estimate, measures(logs, truth), confidence, right, least_certain)
+    scores, labels = measures(logs, truth), examples.target.labels
+    if examples.loss is None:
+        actions, chosen, is_best = labels, logs.argmax(axis=1), np.eye(len(labels), dtype=bool)
+    else:
+        actions, loss = examples.loss.columns, examples.loss.to_numpy()
+        chosen = least_risk(np.exp(logs), loss, np.arange(len(actions))).action
+        is_best, costs = loss == loss.min(axis=1, keepdims=True), loss[truth, chosen]
+        scores |= {"cost": costs.mean(), "cost_se": costs.std(ddof=1) / len(costs) ** 0.5}
+    counts = np.zeros(is_best.shape, int)
+    np.add.at(counts, (truth, chosen), 1)
+    recall = (counts * is_best).sum(axis=1) / counts.sum(axis=1)
+    confusion = pd.DataFrame(counts, labels, actions)
+    return Evaluation(name, estimate, scores, confidence, right, least_certain, confusion, recall)
 
 
 def _predictions(model: Any, X: pd.DataFrame, rows: Array) -> list[Prediction]:

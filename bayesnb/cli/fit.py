@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.cli.catalogue import MODELS, new_model
+from bayesnb.cli.checksum import Checksum
 from bayesnb.cli.console import note, progress, say
+from bayesnb.cli.findings import Sample, findings
 from bayesnb.cli.output import check_output
 from bayesnb.cli.reading.files import ReadingOptions
 from bayesnb.cli.show import describe
@@ -34,7 +36,8 @@ def run_fit(
     options = ReadingOptions(**reading)
     plan = plan_training(data, target, families, drop, options)
     model = new_model(model_name, plan.features(model_name), estimate)
-    batches = plan.frames.labelled("Learning")
+    sample, checksum = Sample(plan.frames.survey.rows), Checksum()
+    batches = checksum.reading(sample.reading(plan.frames.labelled("Learning")))
     # Whatever is chosen from the first batch, such as cuts or a graph, needs every row in it.
     binned = any(isinstance(choice, Binned) for choice in plan.choices.values())
     if model_name == "naive" and not binned and not plan.automatic:
@@ -45,9 +48,11 @@ def run_fit(
         with progress("Learning"):
             model.fit(pd.concat(frames, ignore_index=True), np.concatenate(labels))
     notes = {"named": plan.named, "dropped": plan.dropped, "missing": tuple(options.missing)}
-    attach_notes(model, {"target": plan.target, **notes})
+    attach_notes(model, {"target": plan.target, **notes, "learned": (checksum.text,)})
     model.save(out)
     describe(model)
     if len(model.classes_) == 1:
         note(f"{shown(plan.target)} has one class, so the model will predict nothing else.")
     say(f"Saved {out}.")
+    for line in findings(model, sample, plan):
+        say(line)

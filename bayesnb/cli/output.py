@@ -1,21 +1,23 @@
-"""Tables for standard output or a file, in which users' text stays text."""
+"""CSV for standard output or a file, in which users' text stays text."""
 
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from rich.cells import cell_len
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from bayesnb.cli.console import printable
 from bayesnb.support.atomic import replacing
 
 # A lone + or -, common as a class, is no formula.
 _FORMULA = re.compile(r"\s*([=@＝＠]|[+\-＋－].)|[\t\n]", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_MAY_NEED_CARE = r'^[^\pL\pN]|[",\r\n]'
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:
@@ -32,62 +34,47 @@ def _never_a_formula(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
-def _write_rows(frame: pd.DataFrame, file: BinaryIO, header: bool) -> None:
-    def safe(value: Any) -> str:
-        text = _never_a_formula(str(value).replace("\r\n", "\n").replace("\r", "\n"))
-        return printable(text) if on_terminal else text
-
-    on_terminal, frame = file.isatty(), frame.copy()
-    for j, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biuf":
-            frame.isetitem(j, frame.iloc[:, j].map(safe, na_action="ignore"))
-    names = [safe(name) for name in frame.columns] if header else False
-    text = frame.to_csv(index=False, header=names, lineterminator="\n")
-    file.write(text.encode("utf-8", "backslashreplace"))
+def _field(text: str) -> str:
+    text = _never_a_formula(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return '"' + text.replace('"', '""') + '"' if re.search('[",\n]', text) else text
 
 
-@contextmanager
-def csv_writer(path: Path | None) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """Yield a function that appends rows. A file appears only once it is whole."""
-    header = True
+def encodable(value: Any) -> str:
+    return str(value).encode("utf-8", "backslashreplace").decode()
 
-    def write(frame: pd.DataFrame) -> None:
-        nonlocal header
-        _write_rows(frame, file, header)
-        header = False
 
-    if path is None:
-        file = sys.stdout.buffer
-        yield write
+def _fields(column: pd.Series) -> Any:
+    """Spell a column. Arrow's own CSV writer would quote every text, needed or not."""
+    if column.dtype.kind == "f":
+        texts = pa.array(column.to_numpy(), from_pandas=True).cast(pa.string())
+        if (column == np.floor(column)).any():
+            texts = pc.replace_substring_regex(texts, r"^(-?\d+)$", r"\1.0")
+        return texts
+    values = column.to_numpy(object)
+    try:
+        texts = pa.array(values, pa.string(), from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        texts = pa.array(list(map(encodable, values)), pa.string(), mask=pd.isna(values))
+    marked = pc.match_substring_regex(texts, _MAY_NEED_CARE).fill_null(False)
+    mended = [_field(text) for text in texts.filter(marked).to_pylist()]
+    return pc.replace_with_mask(texts, marked, pa.array(mended, pa.string()))
+
+
+def _lines(frame: pd.DataFrame) -> Any:
+    fields = (_fields(column) for _, column in frame.items())
+    lines = pc.binary_join_element_wise(*fields, ",", null_handling="replace")
+    lines = pc.binary_join_element_wise(lines, "", "\n")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+
+
+def write_csv(frames: Iterable[pd.DataFrame], path: Path | None) -> bool:
+    """Write one table, and say whether it is all ASCII. A file appears only once it is whole."""
+    is_ascii = True
+    with replacing(path) if path else nullcontext(sys.stdout.buffer) as file:
+        for number, frame in enumerate(frames):
+            header = "" if number else ",".join(_field(encodable(name)) for name in frame) + "\n"
+            data = header.encode() + _lines(frame).to_pybytes()
+            is_ascii &= data.isascii()
+            file.write(data)
         file.flush()
-    else:
-        with replacing(path) as file:
-            yield write
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Pad cells into columns, counting a Chinese character as two."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(40, max(map(cell_len, column))) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
-
-
-def print_table(frame: pd.DataFrame) -> None:
-    """Print columns for a person at a terminal, and CSV for anything else."""
-    if not sys.stdout.isatty():
-        with csv_writer(None) as write:
-            write(frame)
-        return
-    rows = [[_brief(value) for value in row] for row in frame.itertuples(index=False)]
-    print("\n".join(aligned([list(map(str, frame.columns)), *rows])))
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if pd.isna(value) else f"{value:.4g}"
-    return "" if value is None else str(value)
+    return is_ascii

@@ -1,31 +1,74 @@
 """`bayesnb predict`."""
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.cli.console import counted, note, say
-from bayesnb.cli.matching import frames_for, locate_columns, open_for
-from bayesnb.cli.output import check_output, csv_writer
-from bayesnb.cli.reading.columns import LabelReader, number_reader, read_texts
-from bayesnb.cli.reading.files import ReadingOptions, open_data
-from bayesnb.cli.reading.frames import Frames
-from bayesnb.cli.reading.survey import Survey
-from bayesnb.estimators.access import notes_of
+from bayesnb.cli.cases import Cases, Part, check_answers_file
+from bayesnb.cli.costs import read_losses, with_shares
+from bayesnb.cli.input_columns import InputColumns
+from bayesnb.cli.reading.files import ReadingOptions
+from bayesnb.cli.reasons import deciding_classes, top_reasons
+from bayesnb.cli.terminal import Figure, percent, print_aligned
+from bayesnb.cli.workbook import Column, check_size, workbook
 from bayesnb.estimators.blockwise import rows_drawn_together
 from bayesnb.estimators.loading import load
-from bayesnb.results.decision import least_risk, read_loss
-from bayesnb.support.checks import listed, shown
-from bayesnb.support.numerics import Array
+from bayesnb.results.decision import least_risk
+from bayesnb.support.indexing import own_class
 
 SEED = 0
-OTHER_FORMATS = (".gz", ".parquet", ".tsv", ".xls", ".xlsx", ".zip")
 BLOCKS_AT_A_TIME = 4
 MOST_PROBABILITIES_AT_A_TIME = 2**17
+TERMINAL_ROWS = 20
+NUMBER_FORMATS = {"p": "0.0%", "lower": "0.0%", "upper": "0.0%", "risk": "#,##0.000"}
+
+
+@dataclass
+class Answers:
+    """What is asked about each row."""
+
+    model: Any
+    cases: Cases
+    reasons: int
+    ci_prob: float = 0.9
+    draws: int | None = None
+    loss: pd.DataFrame | None = None
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(SEED))
+
+    def of(self, part: Part) -> pd.DataFrame:
+        result = self.model.predict_uncertainty(part.X, self.ci_prob, self.draws, self.rng)
+        tables, pairs = [result.to_frame().iloc[:, : 1 + 3 * len(result.classes)]], None
+        if self.loss is not None:
+            costs = self.loss.to_numpy()
+            tables.append(least_risk(result.proba, costs, self.loss.columns.to_numpy()).to_frame())
+            if self.reasons and min(costs.shape) > 1:
+                pairs = deciding_classes(result.proba, costs)
+        if self.reasons:
+            tables.append(top_reasons(self.model, self.cases, part, self.reasons, pairs))
+        return pd.concat(tables, axis=1)
+
+    def columns(self, part: Part) -> list[Column]:
+        return [
+            Column(name, values.tolist(), NUMBER_FORMATS.get(name.split("_")[0], "General"))
+            for name, values in self.of(part).items()
+        ]
+
+    @property
+    def step(self) -> int:
+        """Count the rows of a few of the library's own blocks, which each take one seed.
+
+        The intervals are then those of one call on the whole table, whatever the file's form.
+        """
+        n_classes = len(self.model.classes_)
+        block = rows_drawn_together(self.model.n_features_in_, n_classes, self.draws or 1)
+        # With very few draws a block is too large to hold, and memory matters more.
+        blocks = BLOCKS_AT_A_TIME if self.draws else 1
+        step = min(blocks * block, max(1, MOST_PROBABILITIES_AT_A_TIME // n_classes))
+        return step - (step % block if step > block else 0)
 
 
 def run_predict(
@@ -35,91 +78,55 @@ def run_predict(
     id_column: str | None,
     ci_prob: float,
     loss: Path | None,
+    reasons: int,
+    class_shares: Sequence[str],
     draws: int | None,
     **reading: Any,
 ) -> None:
-    check_output(out, model_path, data, loss)
-    if out and out.suffix.lower() in OTHER_FORMATS:
-        raise ValueError(f"predict writes CSV, so name the file {out.with_suffix('.csv')}.")
-    model, options = load(model_path), ReadingOptions(**reading)
-    losses = _read_losses(loss, model.classes_, options) if loss else None
-    target = notes_of(model).get("target")
-    file = open_for(model, data, options, target, id_column)
-    id_position = file.names.position(id_column) if id_column else None
-    spare = {id_position, file.names.find(target) if target else None}
-    positions = locate_columns(model, file, spare)
-    wanted = [*positions.values(), *([] if id_position is None else [id_position])]
-    survey = Survey(file, wanted, sample=False)
-    frames = frames_for(model, survey, positions)
-    rng = np.random.default_rng(SEED)
-    bar = out is not None or not sys.stdout.isatty()
-    with csv_writer(out) as write:
-        parts = _frames(frames, id_position, bar)
-        for X in _in_steps(parts, model, draws):
-            result = model.predict_uncertainty(X, ci_prob, draws, rng)
-            table = result.to_frame().iloc[:, : 1 + 3 * len(model.classes_)]
-            if losses:
-                table = pd.concat([table, least_risk(result.proba, *losses).to_frame()], axis=1)
-            if id_position is not None:
-                table.insert(0, survey.name(id_position), X.index, allow_duplicates=True)
-            write(table)
-    for column, levels in frames.new_levels():
-        note(f"Column {shown(column)} has levels never learned, read as empty: {listed(levels)}.")
-    if out:
-        say(f"Wrote {counted(survey.rows, 'row')} to {out}.")
-
-
-def _frames(frames: Frames, id_position: int | None, bar: bool) -> Iterator[pd.DataFrame]:
-    for batch in frames.survey.batches("Predicting", bar):
-        X = frames.frame(batch)
-        if id_position is not None:
-            X.index = pd.Index(read_texts(batch.cells[id_position]), dtype=object)
-        yield X
-
-
-def _in_steps(
-    frames: Iterator[pd.DataFrame], model: Any, draws: int | None
-) -> Iterator[pd.DataFrame]:
-    """Recut rows into the library's own blocks, which each take one seed.
-
-    The intervals are then those of one call on the whole table, whatever the file's form.
-    """
-    n_classes = len(model.classes_)
-    block = rows_drawn_together(model.n_features_in_, n_classes, draws or 1)
-    # With very few draws a block is too large to hold, and memory matters more.
-    step = min(BLOCKS_AT_A_TIME * block, max(1, MOST_PROBABILITIES_AT_A_TIME // n_classes))
-    step -= step % block if step > block else 0
-    pending = None
-    for frame in frames:
-        pending = frame if pending is None else pd.concat([pending, frame])
-        while len(pending) >= step:
-            yield pending.iloc[:step]
-            pending = pending.iloc[step:]
-    if pending is not None and len(pending):
-        yield pending
-
-
-def _read_losses(path: Path, classes: Array, options: ReadingOptions) -> tuple[Array, Array]:
-    """Read a table whose first column names the true class, and whose others are actions."""
-    file = open_data(path, ReadingOptions(decimal=options.decimal), [])
-    survey = Survey(file, range(len(file.names.all)), sample=False)
-    filled = [j for j, profile in survey.profiles.items() if profile.filled]
-    first, *actions = (j for j in survey.positions if j in filled or j not in file.names.blank)
-    if not actions or survey.rows != len(classes):
-        raise ValueError(
-            f"{path} needs a row for each class ({listed(classes)}), named in its first column, "
-            "and then a column of costs for each action."
+    check_answers_file(out, model_path, data, loss)
+    model, options = with_shares(load(model_path), class_shares), ReadingOptions(**reading)
+    losses = read_losses(loss, model.classes_, options) if loss else None
+    cases = Cases(model, data, out, id_column, options)
+    answers = Answers(model, cases, reasons, ci_prob, draws, losses)
+    if cases.to_terminal:
+        print_aligned(_in_brief(answers, next(cases.parts(TERMINAL_ROWS))))
+    elif out and cases.to_workbook:
+        check_size(cases.survey.rows)
+        inputs = InputColumns(cases)
+        with workbook(out, "Answers") as (sheet,):
+            for part in cases.parts(answers.step):
+                sheet.append(inputs.of(part) + answers.columns(part))
+    else:
+        cases.write_csv(
+            pd.concat([cases.row_names(part), answers.of(part)], axis=1)
+            if id_column
+            else answers.of(part)
+            for part in cases.parts(answers.step)
         )
-    read_classes = LabelReader(survey, first, classes.tolist(), learning=False)
-    readers = {j: number_reader(survey, j) for j in actions}
-    parts = [
-        pd.DataFrame(
-            {survey.name(j): read(batch.cells[j]) for j, read in readers.items()},
-            index=pd.Index(read_classes(batch.cells[first]), dtype=object),
-        )
-        for batch in survey.batches("Reading", bar=False)
+    cases.finish(TERMINAL_ROWS)
+
+
+def _in_brief(answers: Answers, part: Part) -> pd.DataFrame:
+    """Keep the likeliest class's figures, and give each further reason a line of its own."""
+    table, n_classes = answers.of(part), len(answers.model.classes_)
+    figures = table.iloc[:, 1 : 1 + 3 * n_classes].to_numpy().reshape(len(table), n_classes, 3)
+    top = figures[..., 0].argmax(axis=1)
+    proba, lower, upper = (map(percent, own_class(figures[..., j], top)) for j in range(3))
+    names = answers.cases.row_names(part)
+    columns = {
+        "prediction": map(str, table["prediction"]),
+        "probability": proba,
+        f"{100 * answers.ci_prob:g}% interval": map(Figure, map("{} to {}".format, lower, upper)),
+    }
+    if answers.loss is not None:
+        columns["action"] = map(str, table["action"])
+    headings, rows = [names.name, *columns], list(zip(names, *columns.values(), strict=True))
+    if not answers.reasons:
+        return pd.DataFrame(rows, columns=headings, dtype=object)
+    lines = [
+        [*([None] * len(row) if n else row), reason]
+        for row, reasons in zip(rows, table.iloc[:, -answers.reasons :].values, strict=True)
+        for n, reason in enumerate(reasons)
+        if reason or not n
     ]
-    try:
-        return read_loss(pd.concat(parts), classes)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    return pd.DataFrame(lines, columns=[*headings, "reasons"], dtype=object)

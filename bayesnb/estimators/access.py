@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayesnb.estimators.base import Classifier
+from bayesnb.estimators.calibrated_base import CalibratedClassifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.models.planning import first_table
 from bayesnb.models.state import State
@@ -12,6 +13,13 @@ from bayesnb.tables.target import labelled_rows
 
 def state_of(model: Classifier) -> State:
     return model._state
+
+
+def rows_learned(model: Classifier) -> float | None:
+    """Return the weight of all the rows learned, or None if an early model file did not keep it."""
+    if isinstance(model, CalibratedClassifier):
+        return model._calibration.total_weight
+    return float(model._state.classes.counts.sum())
 
 
 def read_rows(model: Classifier, X: Any) -> Table:
