@@ -42,7 +42,7 @@ def _is_number(value: Any) -> bool:
 def _spelled(value: Any) -> str:
     if value is None or value != value:
         return ""
-    return readable(value) if isinstance(value, float | np.floating) else printable(value)
+    return readable(float(value)) if isinstance(value, float | np.floating) else printable(value)
 
 
 def aligned(rows: Sequence[Sequence[Any]]) -> list[str]:

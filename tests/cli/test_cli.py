@@ -55,6 +55,7 @@ def test_fit_says_what_it_read_on_standard_error():
         "terrace Categorical",
         "review Text",
         "Saved model.bnb.",
+        "Check: leaving out each row in turn shows no fault.",
     ]
 
 
@@ -234,7 +235,7 @@ def test_a_mistake_in_predict_gets_one_line():
     assert "does not exist" in refused("predict", "model.bnb", "absent.csv")
     assert "not in the range" in refused(*PREDICT, "--ci-prob", "90")
     assert "also an input" in refused(*PREDICT, "--out", "model.bnb")
-    assert "writes CSV" in refused(*PREDICT, "--out", "out.xlsx")
+    assert "writes CSV or xlsx" in refused(*PREDICT, "--out", "out.xls")
     write(cafes().rename(columns={"price": "prize"}))
     assert "lacks the model's column 'price'. Did you mean 'prize'?" in refused(*PREDICT)
 

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__
-from bayesnb.cli.catalogue import ESTIMATES, MODELS
+from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
 from bayesnb.cli.console import printable, progress
 from bayesnb.cli.cross_validation import CI_PROB, SEED, Evaluation, Examples
+from bayesnb.cli.evidence import MOST_COLUMNS, importances, scorecard
 from bayesnb.cli.report import charts
+from bayesnb.cli.show import MOST_LISTED_CLASSES
+from bayesnb.cli.terminal import readable
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.comparison import compare_estimates
 
@@ -33,14 +36,25 @@ TREATMENTS = {
 
 def render_report(source: str, plan: Plan, examples: Examples, results: list[Evaluation]) -> str:
     # Point estimates have no intervals of their own, so the advice is among the Bayesian ones.
-    best = min((e for e in results if e.estimate == "bayes"), key=lambda e: e.scores["log_loss"])
+    measure = "log_loss" if examples.loss is None else "cost"
+    ranked = sorted((e for e in results if e.estimate == "bayes"), key=lambda e: e.scores[measure])
+    best = ranked[0]
+    scored = next(e for e in ranked if hasattr(new_model(e.model_name, {}), "scorecard"))
+    with progress("Weighing the columns"):
+        fitted = {
+            name: new_model(name, plan.features(name)).fit(examples.X, examples.y)
+            for name in {best.model_name, scored.model_name}
+        }
+        shares = importances(fitted[best.model_name])
+        card = scorecard(fitted[scored.model_name])
     counts = examples.target.totals()
     curve = _learning_curve(plan, examples)
-    used = [name for name, family in plan.choices.items() if type(family).__name__ in TREATMENTS]
+    used = [name for name, _ in shares]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"cell": _cell, "percent": "{:.0%}".format, "whole": "{:,.0f}".format}
+    environment.filters |= {"readable": readable, "signed": "{:+z.2f}".format}
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         source=source,
@@ -49,6 +63,12 @@ def render_report(source: str, plan: Plan, examples: Examples, results: list[Eva
         examples=examples,
         results=results,
         best=best,
+        by_cost=examples.loss is not None,
+        most_classes=MOST_LISTED_CLASSES,
+        shares=shares[:MOST_COLUMNS],
+        more_shares=len(shares[MOST_COLUMNS:]),
+        scored=scored,
+        card=card,
         models=MODELS,
         estimates=ESTIMATES,
         classes=list(zip(examples.target.labels.tolist(), counts, strict=True)),
