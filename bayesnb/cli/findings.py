@@ -2,45 +2,21 @@
 
 import shlex
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from bayesnb.cli.sample import Sample
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.closed_form import ClosedFormClassifier
 from bayesnb.estimators.naive import NaiveBayes
-from bayesnb.results.diagnosis import FEWEST_ROWS, MOST_ROWS, SMALLEST_CLASS
-from bayesnb.support.checks import listed, shown
+from bayesnb.results.diagnosis import SMALLEST_CLASS
+from bayesnb.support.checks import listed
 from bayesnb.support.indexing import own_class
-from bayesnb.support.numerics import Array
 from bayesnb.tables.target import find_labels
 
-SAMPLED_BYTES = 2**23
 MOST_SCORES = 2**26
-MOST_LINES = MOST_NAMED = 2
-
-
-class Sample:
-    """A random few of the rows that pass, in bounded memory."""
-
-    def __init__(self, n_rows: int) -> None:
-        self._n_rows, self._rng = n_rows, np.random.default_rng(0)
-        self._parts: list[tuple[pd.DataFrame, Array, Array]] = []
-
-    def reading(self, batches: Iterator[Any]) -> Iterator[Any]:
-        for X, y, batch in batches:
-            row_bytes = sum(cells.nbytes for cells in batch.cells.values()) / len(y)
-            wanted = np.clip(SAMPLED_BYTES / row_bytes, FEWEST_ROWS, MOST_ROWS)
-            kept = self._rng.random(len(y)) < wanted / self._n_rows
-            self._parts.append((X if kept.all() else X[kept], y[kept], batch.lines[kept]))
-            yield X, y, batch
-
-    def rows(self) -> tuple[pd.DataFrame, Array, Array]:
-        """Return X, y, and each row's line in the file."""
-        frames, labels, lines = zip(*self._parts, strict=True)
-        return pd.concat(frames, ignore_index=True), np.concatenate(labels), np.concatenate(lines)
+MOST_LINES, MOST_NAMED = 2, 3
 
 
 def findings(model: Any, sample: Sample, plan: Plan) -> list[str]:
@@ -82,7 +58,7 @@ def _misfit(model: Any, columns: list[Any], plan: Plan) -> str:
     flag = "--family auto"
     if plan.automatic or columns[0] in plan.named or not isinstance(model, NaiveBayes):
         flag = f"--family {shlex.quote(f'{columns[0]}=binned')}"
-    names = shown(columns[0]) if len(columns) == 1 else listed(columns, MOST_NAMED)
+    names = listed(columns, MOST_NAMED)
     return f"the numbers in {names} do not have the shape that the model assumes. Use {flag}."
 
 
@@ -90,6 +66,6 @@ def _overconfident(redundant: tuple[Any, ...]) -> str:
     if not redundant:
         return "the model is overconfident: its probabilities are too extreme. Use --model auto."
     return (
-        f"columns {listed(redundant, 2 * MOST_NAMED)} are redundant, so their evidence counts "
+        f"columns {listed(redundant, MOST_NAMED)} are redundant, so their evidence counts "
         "more than once. Use --model auto, or --drop the copies."
     )

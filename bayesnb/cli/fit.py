@@ -10,14 +10,17 @@ import pandas as pd
 from bayesnb.cli.catalogue import MODELS, new_model
 from bayesnb.cli.checksum import Checksum
 from bayesnb.cli.console import note, progress, say
-from bayesnb.cli.findings import Sample, findings
+from bayesnb.cli.findings import findings
 from bayesnb.cli.output import check_output
 from bayesnb.cli.reading.files import ReadingOptions
+from bayesnb.cli.sample import Sample
 from bayesnb.cli.show import describe
 from bayesnb.cli.training import plan_training
-from bayesnb.estimators.access import attach_notes
+from bayesnb.estimators.access import adopt, attach_notes, read_rows, state_of
 from bayesnb.families.binned import Binned
+from bayesnb.models.deciles import with_deciles
 from bayesnb.support.checks import shown
+from bayesnb.tables.target import labelled_rows
 
 
 def run_fit(
@@ -43,6 +46,9 @@ def run_fit(
     if model_name == "naive" and not binned and not plan.automatic:
         for X, y, _ in batches:
             model.partial_fit(X, y)
+        # Batches leave no deciles, at which the scorecard lists numbers.
+        X, y, _ = sample.rows()
+        adopt(model, with_deciles(state_of(model), *labelled_rows(read_rows(model, X), y, None)))
     else:
         frames, labels = zip(*((X, y) for X, y, _ in batches), strict=True)
         with progress("Learning"):

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesnb.calibration.stack_shares import REST_LINE
 from bayesnb.cli.cases import Cases, Part
 from bayesnb.cli.terminal import clipped
+from bayesnb.estimators.access import state_of
 from bayesnb.families.multinomial import LENGTH_LINE
 from bayesnb.families.text import Text
 from bayesnb.models.input_warnings import UnseenValuesWarning
@@ -78,7 +79,7 @@ def deciding_classes(proba: Array, loss: Array) -> Array:
 def sentences(model: Any, cases: Cases, part: Part, lines: pd.DataFrame) -> list[str]:
     families, named = model.families_, hasattr(model, "feature_names_in_")
     cells = {column: part.cells(j).to_pylist() for column, j in cases.positions.items()}
-    said = []
+    deciles, said = state_of(model).schema.deciles, []
     fields = (lines[name].tolist() for name in ("row", "target", "against", "column", "value"))
     for row, target, against, column, value, odds in zip(*fields, lines["log_odds"], strict=True):
         favoured, other = (target, against) if odds > 0 else (against, target)
@@ -94,6 +95,7 @@ def sentences(model: Any, cases: Cases, part: Part, lines: pd.DataFrame) -> list
             fact = _of_words(name, value)
         else:
             fact = f"{name} is {_as_written(cells[column][row], value)}"
+            fact += _among_others(value, deciles.get(column))
         said.append(f"{fact}, which {_verdict(odds, favoured)}.")
     return said
 
@@ -114,6 +116,15 @@ def _as_written(text: str | None, value: Any) -> str:
         # A year takes no comma.
         return f"{round(value, 2):,.15g}" if abs(value) >= 1e4 else f"{value:.6g}"
     return clipped(" ".join(text.split()), LONGEST_VALUE)
+
+
+def _among_others(value: Any, deciles: Array | None) -> str:
+    """Remark on a number outside the middle 60% of the training rows'."""
+    if deciles is None or not isinstance(value, float):
+        return ""
+    if value < deciles[1]:
+        return " (lower than most)"
+    return " (higher than most)" if value > deciles[-2] else ""
 
 
 def _verdict(odds: float, favoured: Any) -> str:

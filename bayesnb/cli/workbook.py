@@ -19,7 +19,7 @@ from bayesnb.support.atomic import replacing
 
 # Excel's own limits.
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS, MOST_DIGITS = 1_048_575, 16_384, 32_767, 15
-NARROWEST, WIDEST, MEASURED_ROWS = 8, 70, 200
+NARROWEST, WIDEST, MEASURED_ROWS = 6, 80, 200
 INPUT_COLOUR, ANSWER_COLOUR = "#E7EAED", "#CFE5F5"
 
 
@@ -59,9 +59,16 @@ class Sheet:
         self._sheet.freeze_panes(1, 0)
         for j, column in enumerate(columns):
             colour = ANSWER_COLOUR if column.is_answer else INPUT_COLOUR
-            heading = self._book.add_format({"bold": True, "bg_color": colour, "bottom": 1})
-            self._write(j, column.name, heading)
-            self._formats.append(self._book.add_format({"num_format": column.number_format}))
+            # The indent parts a text from a number on its left, and a heading from its button.
+            is_text = column.number_format == "General" and not all(
+                isinstance(value, Real | None) for value in column.values[:MEASURED_ROWS]
+            )
+            layout = {"align": "left" if is_text else "right", "indent": 1 if is_text else 2}
+            heading = {"bold": True, "bg_color": colour, "bottom": 1}
+            self._write(j, column.name, self._book.add_format(layout | heading))
+            self._formats.append(
+                self._book.add_format(layout | {"num_format": column.number_format})
+            )
             self._sheet.set_column(j, j, _width(column))
 
     def _write(self, j: int, value: Any, style: Any) -> None:
@@ -71,14 +78,10 @@ class Sheet:
             self._write_text(j, str(value), style)
         elif isinstance(value, Real) and math.isfinite(value):
             self._sheet.write_number(self._rows, j, value, style)
-        elif isinstance(value, date) and not self._is_general(style):
+        elif isinstance(value, date) and style.num_format != "General":
             self._sheet.write_datetime(self._rows, j, value, style)
         else:
             self._write_text(j, encodable(value), style)
-
-    @staticmethod
-    def _is_general(style: Any) -> bool:
-        return style.num_format == "General"
 
     def _write_text(self, j: int, text: str, style: Any) -> None:
         # Excel counts a character such as an emoji as two.
@@ -108,9 +111,8 @@ def _width(column: Column) -> int:
             return len(f"{value:.10g}")
         return len(f"{value:,.0f}") + len(column.number_format.removeprefix("#,##0"))
 
-    # A heading leaves room for the filter's button.
-    widths = [cell_len(column.name) + 2, *map(width, column.values[:MEASURED_ROWS])]
-    return min(WIDEST, max(NARROWEST, *widths) + 2)
+    widths = [cell_len(column.name) + 1, *map(width, column.values[:MEASURED_ROWS])]
+    return min(WIDEST, max(NARROWEST, *widths) + 4)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from rich.cells import cell_len
 from support import MODEL_FILES, close
 
 import bayesnb as bnb
-from bayesnb.cli import findings, reasons, workbook
+from bayesnb.cli import reasons, sample, workbook
 from bayesnb.cli.catalogue import MODELS
 from bayesnb.cli.output import write_csv
 from bayesnb.cli.terminal import readable
@@ -84,8 +84,8 @@ def test_a_reason_spells_a_number_for_a_reader():
     write(cafes()[:3].assign(guests=[35020.0, 2019.0, np.nan], price=0.1 + 0.2, ref=list("abc")))
     lines = output(run(*EXPLAIN, "--id", "ref")).set_index(["column", "ref"])["reason"]
     facts = [text.split(", which")[0] for text in lines["guests"]]
-    assert facts == ["guests is 35,020", "guests is 2019", "guests is not given"]
-    assert lines["price", "a"].startswith("price is 0.3,")
+    assert facts == ["guests is 35,020 (higher than most)", "guests is 2019", "guests is not given"]
+    assert lines["price", "a"].startswith("price is 0.3 (lower than most),")
 
 
 def test_csv_is_what_pandas_writes():
@@ -178,6 +178,13 @@ def test_show_gives_the_columns_that_matter_and_the_scorecard():
     assert f"Housing rent {np.log((25 / 64) / (17 / 20)):+.2f}" in said
 
 
+def test_the_scorecard_lists_a_skewed_amount_at_values_that_occur():
+    table = cafes().assign(price=np.geomspace(1, 1e4, 40))
+    run(*fitting(table))
+    expected = bnb.NaiveBayes().fit(*split(table)).scorecard()["value"].tolist()
+    assert bnb.load("model.bnb").scorecard()["value"].tolist() == expected
+
+
 @pytest.mark.parametrize("shares", [["BAR=10%"], ["bar=0.1", "café=0.9"]])
 def test_class_prior_changes_the_shares(shares):
     run(*fitting(cafes()))
@@ -264,7 +271,7 @@ def test_fit_names_a_fault_and_the_flag_that_mends_it():
 
 def test_fit_checks_only_a_sample_of_a_long_file(monkeypatch):
     sizes, diagnose = [], bnb.NaiveBayes.diagnose
-    monkeypatch.setattr(findings, "MOST_ROWS", 300)
+    monkeypatch.setattr(sample, "MOST_ROWS", 300)
     monkeypatch.setattr(
         bnb.NaiveBayes, "diagnose", lambda self, X, y: sizes.append(len(y)) or diagnose(self, X, y)
     )

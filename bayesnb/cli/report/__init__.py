@@ -14,7 +14,6 @@ from bayesnb.cli.cross_validation import CI_PROB, SEED, Evaluation, Examples
 from bayesnb.cli.evidence import MOST_COLUMNS, importances, scorecard
 from bayesnb.cli.report import charts
 from bayesnb.cli.show import MOST_LISTED_CLASSES
-from bayesnb.cli.terminal import readable
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.comparison import compare_estimates
 
@@ -54,7 +53,9 @@ def render_report(source: str, plan: Plan, examples: Examples, results: list[Eva
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"cell": _cell, "percent": "{:.0%}".format, "whole": "{:,.0f}".format}
-    environment.filters |= {"readable": readable, "signed": "{:+z.2f}".format}
+    # All costs get the decimals that give the best one three digits.
+    decimals = max(0, 2 - int(np.floor(np.log10(abs(best.scores.get("cost", 0)) or 1))))
+    environment.filters |= {"cost": f"{{:,.{decimals}f}}".format, "signed": "{:+z.2f}".format}
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         source=source,
