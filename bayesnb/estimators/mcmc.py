@@ -21,11 +21,16 @@ from bayesnb.results.sampled_lines import drawn_prior_lines, sampled_lines
 from bayesnb.results.summary import HEADINGS, summary_frame
 from bayesnb.sampling import program
 from bayesnb.sampling.containers import to_container
-from bayesnb.sampling.fitting import sample_by_group, sample_posterior, too_large_to_sample
+from bayesnb.sampling.fitting import (
+    group_level_columns,
+    sample_by_group,
+    sample_posterior,
+    too_large_to_sample,
+)
 from bayesnb.sampling.group_results import grouped_lines, grouped_summary
 from bayesnb.sampling.grouped import GroupedPosterior
 from bayesnb.sampling.posterior import SampledPosterior
-from bayesnb.support.checks import check_fraction, check_whole, unknown, warn
+from bayesnb.support.checks import check_fraction, check_whole, listed, shown, unknown, warn
 from bayesnb.support.numerics import Array, softmax
 from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target, labelled_rows
@@ -131,7 +136,16 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
             raise unknown("column for group", self.group, table.columns)
         (grouping,) = empty_terms(Categorical(), table, (self.group,), target, 1.0)
         grouping = grouping.with_classes(np.full(len(blank.classes), -1))
-        state = self._start_terms(replace(blank, terms=(grouping,)), table, target)
+        blank = replace(blank, terms=(grouping,))
+        state = self._start_terms(blank, table, target)
+        if columns := group_level_columns(state, table, target, self.group):
+            reason = f"it has one value in each group of {shown(self.group)}"
+            warn(
+                f"Dropped {listed(columns)}: a column with one value in each group of "
+                f"{shown(self.group)} says nothing that the group does not."
+            )
+            schema = replace(blank.schema, dropped=dict.fromkeys(columns, reason))
+            state = self._start_terms(replace(blank, schema=schema), table, target)
         return replace(state, terms=(*state.terms[1:], grouping))
 
     def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
@@ -227,7 +241,8 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
             return grouped_summary(self._posterior, ci_prob)
         rows = []
         for term, parameters in self._posterior.sampled.values():
-            family, prior = type(term.family).__name__, str(term.family.prior or "default")
+            family = type(term.family).__name__
+            prior = "sampled" if self._posterior.given else str(term.family.prior or "default")
             for name, (_, labels) in term.axes().items():
                 values = parameters[name]
                 figures = np.stack([values.mean(axis=0), *np.quantile(values, tails, axis=0)], -1)

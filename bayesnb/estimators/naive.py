@@ -69,9 +69,11 @@ class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation, ExportsT
     def with_posterior(self, idata: Any) -> MCMCNaiveBayes:
         """Return a fitted `MCMCNaiveBayes` that predicts from your own draws.
 
+        It warns of draws that cannot be trusted, as `MCMCNaiveBayes.fit` does.
+
         Parameters
         ----------
-        idata : ArviZ's container
+        idata : ArviZ's container, its posterior, or the result of `az.extract`
             Draws of the variables of `to_pymc`, from any sampler, and from that model or a changed
             one. Axes are matched by their labels. The priors may be yours, but each column's
             distribution given its parameters must still be its family's.

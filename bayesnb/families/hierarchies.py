@@ -29,7 +29,7 @@ from bayesnb.priors.densities import (
 from bayesnb.priors.dirichlet_tables import DirichletTables
 from bayesnb.priors.distributions import Dirichlet
 from bayesnb.priors.group_laws import GroupLaw, LevelsLaw, NormalLaw, RateLaw, SharesLaw
-from bayesnb.priors.normal_model import NormalParameters, Sample
+from bayesnb.priors.normal_model import Sample
 from bayesnb.support.numerics import Array, divide
 from bayesnb.tables.table import Column, Table
 
@@ -187,12 +187,12 @@ class SharesHierarchy(Hierarchy):
 
 
 class NormalHierarchy(Hierarchy):
-    """A group's σ² ~ InverseGamma(v / 2, v s² / 2), and its mean ~ Normal(m, σ² / strength).
+    """A group's mean ~ Normal(the population's, σ² / strength), and all groups have one σ².
 
-    m and s² are the population's, in standard units, and v is the variance's strength.
+    A variance of its own would collapse where a group's values tie, and chase a skewed column.
     """
 
-    variables = "standard_mean", "standard_variance", "strength", "variance_strength"
+    variables = "standard_mean", "standard_variance", "strength"
 
     @staticmethod
     def statistics_of(term: Any, split: Any) -> Array:
@@ -213,28 +213,27 @@ class NormalHierarchy(Hierarchy):
         for name, value in self.term._parameters(mean, variance).items():
             pm.Deterministic(f"{prefix}_{name}", value, dims=dims)
         kappa = strength_to_pymc(f"{prefix}_strength", dims[0])[:, None, None]
-        alpha = strength_to_pymc(f"{prefix}_variance_strength", dims[0])[:, None, None] / 2
         count, means, squares = self.statistics
-        beta, kept = alpha * variance[:, None], kappa / (kappa + count)
-        added = (squares + kept * count * (means - mean[:, None]) ** 2) / 2
-        evidence = pt.gammaln(alpha + count / 2) - pt.gammaln(alpha) + pt.log(kept) / 2
-        evidence -= (alpha + count / 2) * pt.log1p(added / beta) + count / 2 * pt.log(beta)
+        variance, kept = variance[:, None], kappa / (kappa + count)
+        misfit = (squares + kept * count * (means - mean[:, None]) ** 2) / variance
+        evidence = (pt.log(kept) - count * pt.log(variance) - misfit) / 2
         pm.Potential(f"{prefix}_likelihood", evidence.sum())
 
     def law(self, population: Parameters, j: int, own: Array) -> GroupLaw:
-        mean, variance, kappa, freedom = (population[name][j] for name in self.variables)
-        prior = NormalParameters(mean, kappa, freedom / 2, freedom / 2 * variance)
-        centre, scale = (unit[j, 0] for unit in self.term.units)
-        return NormalLaw(prior.posterior(Sample(*own[:, j, :, None])), centre, scale)
+        mean, variance, kappa = (population[name][j] for name in self.variables)
+        rows, alone, _ = own[:, j, :, None]
+        mean = mean + rows / (kappa + rows) * (alone - mean)
+        return NormalLaw(mean, kappa + rows, variance, *(unit[j, 0] for unit in self.term.units))
 
     def parameters(self, population: Parameters, j: int, own: Array) -> dict[str, Array]:
-        mean, variance, kappa, freedom = (population[name][j] for name in self.variables)
+        mean, variance, kappa = (population[name][j] for name in self.variables)
         centre, scale = (unit[j, 0] for unit in self.term.units)
         rows, alone, squares = own[:, j]
         alone, deviation = np.where(rows > 0, alone, np.nan), np.sqrt(divide(squares, rows, np.nan))
+        shared = np.ones(1), np.zeros(1)  # Its rows have no weight of their own: the pull is 1.
         return {
             "mean": _figures(centre + scale * mean, centre + scale * alone, kappa, rows),
-            "deviation": _figures(scale * np.sqrt(variance), scale * deviation, freedom, rows),
+            "deviation": _figures(scale * np.sqrt(variance), scale * deviation, *shared),
         }
 
 

@@ -66,7 +66,7 @@ def pooling(
     groups = groups.iloc[np.linspace(0, len(groups) - 1, min(top, len(groups))).round().astype(int)]
 
     ax, places = axes_for_lines(ax, list(groups["group"])), np.arange(len(groups))
-    ax.axvspan(population["lower"], population["upper"], color=GREY, alpha=0.12, linewidth=0)
+    band = ax.axvspan(population["lower"], population["upper"], color=GREY, alpha=0.12, linewidth=0)
     usual = ax.axvline(population["estimate"], color=GREY, linestyle="--")
     ax.hlines(places, groups["lower"], groups["upper"], color=colour(0), alpha=0.3, linewidth=5)
     ax.hlines(places, groups["alone"], groups["estimate"], color=INK, linewidth=0.8)
@@ -77,7 +77,14 @@ def pooling(
         (pooled, "partly pooled"),
         (handle(color=colour(0), alpha=0.3, linewidth=5), f"{ci_prob:.0%} interval"),
         (usual, "population"),
+        (band, f"population's {ci_prob:.0%} interval"),
     ]
     subject = "Share of" if column == CLASS_ROW else f"{brief(column)} in"
     title = f"{subject} class {brief(label)}, by {brief(model.group)}"
-    return finish(ax, title, brief(wanted[0]), legend=legend, named_lines=True)
+    if column == CLASS_ROW:
+        quantity = wanted[0]
+    elif wanted[0].startswith("P("):
+        quantity = f"P({brief(column)} = {brief(wanted[0][2:-1])})"
+    else:
+        quantity = f"{wanted[0]} {'' if wanted[0].endswith('of log') else 'of '}{brief(column)}"
+    return finish(ax, title, quantity, legend=legend, named_lines=True)

@@ -205,7 +205,7 @@ class StudentTRows(NormalInverseGammaDensity):
 
 
 class SharedNormal(NormalInverseGammaDensity):
-    """Groups' means and variances, integrated out. `sample` is (columns, groups, classes)."""
+    """Groups' means, integrated out, and one variance. `sample` is (columns, groups, classes)."""
 
     def __init__(self, prior: NormalParameters, sample: Sample) -> None:
         self.sample = Sample(*(part[..., None] for part in sample))
@@ -213,29 +213,23 @@ class SharedNormal(NormalInverseGammaDensity):
         near = divide((votes * sample.mean).sum(axis=1), votes.sum(axis=1), prior.mu)
         squares, count = sample.squares.sum(axis=1), sample.count.sum(axis=1)
         variance = (2 * prior.beta + squares) / (2 * prior.alpha + count)
-        super().__init__(prior, near, variance, *[np.log(GROUP_STRENGTH)] * 2)
+        super().__init__(prior, near, variance, np.log(GROUP_STRENGTH))
 
     def likelihood(
         self, mean: Array, variance: Array, *logs: Array
     ) -> tuple[list[Array], list[Array]]:
         count, means, squares = self.sample
-        kappa, freedom = (np.exp(block)[:, None, None] for block in logs)
-        alpha, kept, gap = freedom / 2, kappa / (kappa + count), means - mean[:, None]
-        beta, pull = alpha * variance[:, None], kept * count * gap
-        added = (squares + pull * gap) / 2
-        precision, growth = (alpha + count / 2) / (beta + added), np.log1p(added / beta)
-        height, of_height = _rising(alpha, count / 2)
-        total = height + (np.log(kept) - count * np.log(beta + added)) / 2 - alpha * growth
-        of_beta = alpha - precision * beta
-        slopes = (1 - kept) * (1 - precision * pull * gap) / 2, of_height - alpha * growth + of_beta
-        priors = [_strength_prior(block, np.log(GROUP_STRENGTH)) for block in logs]
-        of_logs = [a.sum(axis=(1, 2)) + b for a, (_, b) in zip(slopes, priors, strict=True)]
-        gradients = [(precision * pull).sum(axis=1), of_beta.sum(axis=1), *of_logs]
-        return [total, *(prior for prior, _ in priors)], gradients
+        kappa = np.exp(logs[0])[:, None, None]
+        kept, gap = kappa / (kappa + count), means - mean[:, None]
+        pull = kept * count * gap / variance[:, None]
+        misfit = squares / variance[:, None] + pull * gap
+        total = (np.log(kept) - count * np.log(variance[:, None]) - misfit) / 2
+        prior, of_strength = _strength_prior(logs[0], np.log(GROUP_STRENGTH))
+        of_strength += ((1 - kept) * (1 - pull * gap)).sum(axis=(1, 2)) / 2
+        return [total, prior], [pull.sum(axis=1), (misfit - count).sum(axis=1) / 2, of_strength]
 
     def parameters(self, points: Array) -> dict[str, Array]:
-        kappa, freedom = map(np.exp, self.split(points)[2:])
-        return super().parameters(points) | {"strength": kappa, "variance_strength": freedom}
+        return super().parameters(points) | {"strength": np.exp(self.split(points)[2])}
 
 
 class SharedRate(Density):

@@ -11,9 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from bayesnb.priors.estimates import BAYES
-from bayesnb.priors.normal_model import LogDensity, NormalParameters, Sample
-from bayesnb.support.numerics import LOG_TWO_PI, SMALLEST, Array, log, log_gamma_draws, log_rising
+from bayesnb.priors.normal_model import LogDensity
+from bayesnb.support.numerics import SMALLEST, Array, log, log_gamma_draws, log_rising
 
 
 class GroupLaw(ABC):
@@ -82,33 +81,31 @@ class SharesLaw(LevelsLaw):
 
 @dataclass(frozen=True, eq=False)
 class NormalLaw(GroupLaw):
-    """A Normal-InverseGamma in standard units. Its parameters are given in the user's."""
+    """A mean ~ Normal(mu, variance / kappa), in standard units. It is drawn in the user's."""
 
-    law: NormalParameters
+    mu: Array
+    kappa: Array
+    variance: Array
     centre: float
     scale: float
 
     @cached_property
     def predictive(self) -> LogDensity:
-        density = self.law.predictive(BAYES)
+        density = LogDensity.normal(self.mu, self.variance * (1 + 1 / self.kappa))
         return density._replace(height=density.height - np.log(self.scale))
 
     def log_predictive(self, x: Array) -> Array:
         return self.predictive.at(x[:, None, None])
 
     def draw_scores(self, x: Array, picks: Array, joins: Array, rng: np.random.Generator) -> Array:
-        x, law = x[:, None, None], NormalParameters(*(_picked(part, picks) for part in self.law))
-        mean, variance = _draw_normal(law.posterior(Sample(joins * 1.0, x, np.zeros(1))), rng)
-        return -0.5 * (LOG_TWO_PI + np.log(variance) + (x - mean) ** 2 / variance)
+        mu, kappa, variance = (_picked(v, picks) for v in (self.mu, self.kappa, self.variance))
+        x, kappa = x[:, None, None], kappa + joins
+        mean = rng.normal(mu + joins * (x - mu) / kappa, np.sqrt(variance / kappa))
+        return LogDensity.normal(mean, variance).at(x)
 
     def draw_parameters(self, rng: np.random.Generator) -> Array:
-        mean, variance = _draw_normal(self.law, rng)
-        return np.array([self.centre + self.scale * mean, self.scale * np.sqrt(variance)])
-
-
-def _draw_normal(law: NormalParameters, rng: np.random.Generator) -> tuple[Array, Array]:
-    variance = law.beta * np.exp(-_log_gamma(law.alpha, rng).clip(min=-200))
-    return rng.normal(law.mu, np.sqrt(variance / law.kappa)), variance
+        mean = rng.normal(self.mu, np.sqrt(self.variance / self.kappa))
+        return np.array([self.centre + self.scale * mean, self.scale * np.sqrt(self.variance)])
 
 
 @dataclass(frozen=True, eq=False)

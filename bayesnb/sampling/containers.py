@@ -31,3 +31,20 @@ def read_variables(container: Any, name: str) -> dict[str, Any]:
     """Give a group's labelled arrays, and none if the container has no such group."""
     group = getattr(container, name, None)
     return dict(getattr(group, "data_vars", {}))
+
+
+def read_posterior(draws: Any) -> dict[str, Any]:
+    """Give the arrays of a container's posterior, of that group alone or of `az.extract`."""
+    found = read_variables(draws, "posterior") or dict(getattr(draws, "data_vars", {}))
+    return {name: _by_chain(x) if "sample" in x.dims else x for name, x in found.items()}
+
+
+def _by_chain(variable: Any) -> Any:
+    """Undo the stacking of chains. A random subset of the draws becomes one chain."""
+    index = variable.indexes.get("sample")
+    if index is not None and set(index.names) == {"chain", "draw"} and index.is_unique:
+        chains, draws = (index.unique(name) for name in index.names)
+        if len(chains) * len(draws) == len(index):
+            return variable.unstack("sample").sortby(["chain", "draw"])
+    variable = variable.drop_vars(["sample", "chain", "draw"], errors="ignore")
+    return variable.rename(sample="draw").expand_dims("chain")

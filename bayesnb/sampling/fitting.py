@@ -12,11 +12,12 @@ from bayesnb.models.state import State
 from bayesnb.priors.densities import ClassShares, Sampled
 from bayesnb.sampling import program
 from bayesnb.sampling.containers import Group
+from bayesnb.sampling.convergence import check_draws
 from bayesnb.sampling.grouped import CLASS_PREFIX, GroupedPosterior
 from bayesnb.sampling.nuts import run_nuts, sample_densities
 from bayesnb.sampling.posterior import SampledPosterior, draws_of
 from bayesnb.support.checks import listed, shown
-from bayesnb.tables.table import Table
+from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
 
 MOST_SAMPLED_COUNTS = 2000
@@ -44,6 +45,7 @@ def sample_posterior(state: State, rng: np.random.Generator, **settings: Any) ->
     terms, huge = program.named_terms(state), too_large_to_sample(state)
     closed = tuple(prefix for prefix, term in terms.items() if term.conjugate)
     groups = _run(state, closed, huge, rng, settings)
+    check_draws(groups, program.coordinates(state))
     posterior, chains, draws = groups["posterior"], settings["chains"], settings["draws"]
     if not state.classes.fixed and program.CLASS_VARIABLE not in posterior:
         shares = state.classes.draw_probabilities(chains * draws, rng, "posterior")
@@ -109,7 +111,28 @@ def sample_by_group(
     densities = {prefix: each.density() for prefix, each in posterior.hierarchies.items()}
     if not densities:
         raise ValueError("Nothing in this model can vary by group. Use NaiveBayes.")
-    return replace(posterior, groups=sample_densities(densities, rng, **settings))
+    groups = sample_densities(densities, rng, **settings)
+    check_draws(groups, posterior.coordinates())
+    return replace(posterior, groups=groups)
+
+
+def group_level_columns(state: State, table: Table, target: Target, group: Column) -> list[Column]:
+    """List the columns that would vary by group, but have one value in each, as its size has.
+
+    Their spread within groups would collapse, and they would count the group's evidence again.
+    """
+    found, groups, weights = [], table.labels(group)[0], target.row_weights()
+    varying = (c for term in state.terms if type(term) in HIERARCHIES for c in term.columns)
+    for column in (column for column in varying if column != group):
+        codes = table.labels(column)[0]
+        filled = (groups >= 0) & (codes >= 0)
+        _, first, own = np.unique(groups[filled], return_index=True, return_inverse=True)
+        values = codes[filled][first]
+        # Groups of one row have one value whatever the column is.
+        repeated = weights[filled].sum() >= 2 * len(first)
+        if repeated and len(set(values)) > 1 and (values[own] == codes[filled]).all():
+            found.append(column)
+    return found
 
 
 def _by_group_and_class(

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.models.state import State
-from bayesnb.sampling.containers import Group, read_variables
+from bayesnb.sampling.containers import Group, read_posterior, read_variables
+from bayesnb.sampling.convergence import check_draws
 from bayesnb.sampling.posterior import SampledPosterior, draws_of
 from bayesnb.sampling.program import CLASS_VARIABLE, coordinates, named_terms
 from bayesnb.support.checks import listed, shown
@@ -19,12 +20,13 @@ SAMPLE = "chain", "draw"
 
 
 def given_posterior(state: State, idata: Any) -> SampledPosterior:
-    drawn = read_variables(idata, "posterior")
+    drawn = read_posterior(idata)
     sizes = next((v.sizes for v in drawn.values() if set(SAMPLE) <= set(v.dims)), None)
     if sizes is None or not sizes["chain"] * sizes["draw"]:
         raise ValueError(
             'idata must have a group "posterior" with draws by chain and draw, as pm.sample '
-            f"returns; got {type(idata).__name__} with none."
+            "returns, or be that group, or az.extract(idata, keep_dataset=True); "
+            f"got {type(idata).__name__} with none."
         )
     shape = sizes["chain"], sizes["draw"]
     # pm.do turns a variable that it sets to a number into constant data.
@@ -69,7 +71,8 @@ def given_posterior(state: State, idata: Any) -> SampledPosterior:
     }
     if statistics:
         groups["sample_stats"] = statistics
-    return SampledPosterior(state, groups, (), drawn_shares=shares)
+    check_draws(groups, coords)
+    return SampledPosterior(state, groups, (), drawn_shares=shares, given=True)
 
 
 def _aligned(variable: Any, wanted: Mapping[str, Sequence[Any]]) -> Array:

@@ -1,7 +1,6 @@
-"""Run NUTS, and say in plain words when its draws cannot be trusted."""
+"""Run NUTS, in PyMC or in NumPy, and name its draws."""
 
 import logging
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,13 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesnb.priors.densities import Sampled
-from bayesnb.sampling.containers import Group, read_group, to_container
+from bayesnb.sampling.containers import Group, read_group
 from bayesnb.sampling.lockstep import sample_chains
-from bayesnb.support.checks import warn
 from bayesnb.support.numerics import Array
-
-WORST_R_HAT = 1.01
-FEWEST_EFFECTIVE_DRAWS = 400
 
 
 class _ChainCutShort(Exception):
@@ -65,7 +60,6 @@ def run_nuts(model: Any, progressbar: bool, **settings: Any) -> dict[str, Group]
         )
     finally:
         logger.setLevel(level)
-    _diagnose(result, [variable.name for variable in model.free_RVs])
     statistics = read_group(result, "sample_stats")
     numeric = {name: entry for name, entry in statistics.items() if entry[1].dtype.kind in "biuf"}
     return {"posterior": read_group(result, "posterior"), "sample_stats": numeric}
@@ -101,44 +95,4 @@ def sample_densities(
                 values.reshape(*points.shape[1:], *values.shape[1:]),
             )
     stats: Group = {name: (("chain", "draw"), values) for name, values in statistics.items()}
-    groups = {"posterior": posterior, "sample_stats": stats}
-    _diagnose(to_container(groups, {}), list(posterior))
-    return groups
-
-
-def _diagnose(result: Any, variables: list[str]) -> None:
-    import arviz as az
-
-    if divergences := int(result["sample_stats"]["diverging"].sum()):
-        warn(
-            f"NUTS had {divergences} divergences, so the draws may be biased. Raise target_accept "
-            "toward 0.99, raise tune, or use a stronger prior (concentrations of 0.5 or more)."
-        )
-    if result["posterior"].sizes["chain"] > 1:
-        name, r_hat = _worst(az.rhat, result, variables, np.max)
-        if r_hat > WORST_R_HAT:
-            warn(
-                f"The chains disagree: R-hat is {r_hat:.3f} for {name}, above {WORST_R_HAT}. "
-                "Raise tune and draws."
-            )
-    name, effective = _worst(az.ess, result, variables, np.min)
-    if effective < FEWEST_EFFECTIVE_DRAWS:
-        warn(
-            f"There are only {effective:.0f} effective draws of {name}, and intervals need about "
-            f"{FEWEST_EFFECTIVE_DRAWS}. Raise draws or chains."
-        )
-
-
-def _worst(measure: Any, result: Any, variables: list[str], pick: Any) -> tuple[str, float]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        measured = measure(result, var_names=variables)
-    # A chain that never moved gives NaN, which is the worst there is.
-    stuck, best = (np.inf, 0.0) if pick is np.max else (0.0, np.inf)
-    # But the probability of an only level is rightly always 1.
-    certain = {name: (result["posterior"][name].values == 1).all(axis=(0, 1)) for name in variables}
-    values = [
-        pick(np.where(certain[name], best, np.nan_to_num(measured[name].values, nan=stuck)))
-        for name in variables
-    ]
-    return variables[values.index(pick(values))], float(pick(values))
+    return {"posterior": posterior, "sample_stats": stats}

@@ -22,13 +22,14 @@ class SampledPosterior:
     """`closed` names the terms that stay in closed form.
 
     So do the class probabilities, unless `drawn_shares` holds draws of them, (draws, classes). The
-    state's are then fixed at the mean of those.
+    state's are then fixed at the mean of those. `given` draws come from a user's own model.
     """
 
     state: State
     groups: dict[str, Group]
     closed: tuple[str, ...]
     drawn_shares: Array | None = None
+    given: bool = False
 
     @cached_property
     def sampled(self) -> dict[str, tuple[HasProgram, Parameters]]:

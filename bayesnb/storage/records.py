@@ -325,6 +325,7 @@ RECORDS = {
         groups=Field(dict),
         closed_form=Field(tuple, attribute="closed"),
         drawn_shares=numbers("draws classes", 0, holds=np.ndarray | None, default=None),
+        given=Field(bool, default=False),
         rules={"the draws must fit the model in shape and range": _draws_fit},
     ),
     "grouped-draws": Record(

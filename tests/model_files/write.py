@@ -105,6 +105,9 @@ def variants():
         "NaiveBayes-dates": bnb.NaiveBayes(defaults, estimate="map"),
         "NaiveBayes-tokenizer": bnb.NaiveBayes({"note": bnb.Text(tokenizer=list)}),
         "NaiveBayes-bins": bnb.NaiveBayes({"size": bnb.Binned([1], prior=bins), "note": "drop"}),
+        "MCMCNaiveBayes-group": bnb.MCMCNaiveBayes(
+            defaults, group="colour", draws=50, tune=200, chains=1, random_state=0
+        ),
         "AODE-weights": bnb.AODE("learned", features=defaults),
         "Calibrated-graph": bnb.Calibrated(bnb.TAN(features=defaults)),
         "AutoBayes-text": bnb.AutoBayes(bnb.Text()),

@@ -171,6 +171,37 @@ def test_a_faulty_variable_is_named(fitted, change, message):
         model.with_posterior(edited(idata, change))
 
 
+def test_a_bare_or_extracted_posterior_comes_back(fitted):
+    model, X, _, idata = fitted
+    expected = model.with_posterior(idata).predict_proba(X[:5])
+    for draws in idata["posterior"], az.extract(idata):
+        mine = model.with_posterior(draws)
+        close(mine.predict_proba(X[:5]), expected)
+        assert mine.idata_["posterior"].sizes["chain"] == 2
+    some = model.with_posterior(az.extract(idata, num_samples=301))
+    assert some.idata_["posterior"].sizes["draw"] == 301
+    with pytest.raises(ValueError, match="keep_dataset=True"):
+        model.with_posterior(az.extract(idata, var_names="gaussian_mean"))
+
+
+def test_a_users_prior_is_not_called_the_default(fitted, tmp_path):
+    model, _, _, idata = fitted
+    model.with_posterior(idata).save(tmp_path / "mine.bnb")
+    assert set(bnb.load(tmp_path / "mine.bnb").summary()["prior"]) == {"sampled"}
+
+
+def test_loo_pit_works_once_the_rows_are_named_for_a_column():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    X = {"age": rng.normal(y), "mass": rng.normal(y)}
+    idata = bnb.NaiveBayes().fit(X, y).to_arviz(X, y, draws=200, random_state=0)
+    idata["log_likelihood"]["observed_age"] = idata["log_likelihood"]["rows"]
+    which = {"y": "observed_age"} if OLD_ARVIZ else {"var_names": ["observed_age"]}
+    assert az.plot_loo_pit(idata, **which) is not None
+    pit = az.loo_pit(idata, **which)
+    pit = np.asarray(pit if OLD_ARVIZ else pit["observed_age"])
+    assert stats.spearmanr(pit[y == 0], X["age"][y == 0])[0] > 0.95
+
+
 def test_what_is_not_a_posterior_is_refused(fitted):
     with pytest.raises(ValueError, match='group "posterior"'):
         fitted[0].with_posterior(None)

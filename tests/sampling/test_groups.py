@@ -96,15 +96,13 @@ def test_each_family_predicts_from_its_group_s_own_rows(model):
     reds = (own["colour"] == "red").sum()
     close(density(colour="red"), ((strength * red + reds) / (strength + len(own))).mean())
 
-    names = "mean", "variance", "strength", "variance_strength"
-    mean, variance, kappa, freedom = (
-        drawn[f"lognormal_{n}"].reshape(600, -1)[:, -1] for n in names
-    )
+    names = "mean", "variance", "strength"
+    mean, variance, kappa = (drawn[f"lognormal_{n}"].reshape(600, -1)[:, -1] for n in names)
 
     def evidence(x):
         spreads = (np.eye(len(x)) + 1 / kappa[:, None, None]) * variance[:, None, None]
-        laws = zip(mean, spreads, freedom, strict=True)
-        return np.array([stats.multivariate_t.pdf(x, [m] * len(x), s, v) for m, s, v in laws])
+        laws = zip(mean, spreads, strict=True)
+        return np.array([stats.multivariate_normal.pdf(x, [m] * len(x), s) for m, s in laws])
 
     logs = np.log(own["cost"].to_numpy())
     close(density(cost=3.0), (evidence([*logs, np.log(3)]) / evidence(logs)).mean() / 3)
@@ -177,6 +175,45 @@ def test_summary_and_plot_show_that_a_small_group_is_pulled_further(model):
     close(ax.lines[-1].get_xdata(), np.sort(means["estimate"][1:]))
     with pytest.raises(ValueError, match="varies by group"):
         bnb.plots.pooling(model, "note")
+
+
+@pytest.mark.parametrize(
+    ("column", "label"), [("colour", "P(colour = blue)"), ("cost", "mean of log cost")]
+)
+def test_the_plot_names_its_column_and_its_band(model, column, label):
+    ax = bnb.plots.pooling(model, column)
+    assert ax.get_xlabel() == label
+    assert "population's 90% interval" in [text.get_text() for text in ax.get_legend().texts]
+
+
+def test_ties_within_a_group_give_a_quick_and_sound_fit():
+    X, y = sites([150, 20, 20, 20])
+    X = X[["site"]].assign(town=X["size"].mask(X["site"] == "s00", 2e6))
+    model = bnb.MCMCNaiveBayes(**QUICK).fit(X, y)
+    assert model.idata_["sample_stats"]["n_steps"].mean() < 40
+    assert not model.idata_["sample_stats"]["diverging"].any()
+    close(model.predict_proba(X[:1])[0, 1], y[:150].mean(), 0.1)
+
+
+@pytest.mark.filterwarnings("ignore:.*divergences")
+def test_a_column_with_one_value_a_group_is_dropped():
+    X, y = sites([10] * 4)
+    X, number = X[["site", "size"]], X["site"].str[1:].astype(int)
+    wide = X.assign(beds=(50.5 * number).mask(X.index == 3), urban=number > 1, staff=number)
+    with pytest.warns(UserWarning, match="'beds'.*'staff'.*one value in each group of 'site'"):
+        model = bnb.MCMCNaiveBayes({"staff": bnb.Poisson()}, **BRIEF).fit(wide, y)
+    close(model.predict_proba(wide), bnb.MCMCNaiveBayes(**BRIEF).fit(X, y).predict_proba(X))
+    singles = bnb.MCMCNaiveBayes(**BRIEF).fit(X.assign(site=range(40)), y)
+    assert singles.families_["size"] == bnb.Gaussian()
+
+
+def test_groups_that_do_not_differ_cost_little_on_skewed_columns():
+    rng, y = np.random.default_rng(0), np.arange(3300) % 2
+    X = pd.DataFrame(rng.lognormal(0.7 * y[:, None], 1, (3300, 3)).round(), columns=list("abc"))
+    pooled = bnb.NaiveBayes(bnb.Gaussian()).fit(X[:300], y[:300]).predict_proba(X[300:])
+    X["site"] = rng.integers(6, size=3300)
+    grouped = bnb.MCMCNaiveBayes(bnb.Gaussian(), **QUICK).fit(X[:300], y[:300])
+    assert log_loss(y[300:], grouped.predict_proba(X[300:])) < 1.03 * log_loss(y[300:], pooled)
 
 
 @pytest.mark.filterwarnings("ignore:.*(divergences|evidence|dropped)")
