@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so that --help is instant."""
 
+import shutil
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,12 +61,34 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
+class _Copy(type(Path())):  # type: ignore[misc]
+    """A temporary file, which messages call by its name alone."""
+
+    def __format__(self, _: str) -> str:
+        return self.name
+
+
+def _stored(context: click.Context, _: click.Parameter, path: Path) -> Path:
+    """Copy standard input or a pipe to a file, since data is read twice."""
+    if str(path) != "-" and path.is_file():
+        return path
+    folder = context.find_root().with_resource(tempfile.TemporaryDirectory())
+    copy = _Copy(folder, "standard input" if str(path) == "-" else path.name)
+    with click.open_file(str(path), "rb") as source, copy.open("wb") as file:
+        shutil.copyfileobj(source, file)
+    return copy
+
+
 def _choice(names: Any) -> click.Choice:
     return click.Choice(list(names), case_sensitive=False)
 
 
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT)
-data_argument = click.argument("data", type=INPUT)
+data_argument = click.argument(
+    "data",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    callback=_stored,
+)
 target_option = click.option(
     "--target", required=True, metavar="COLUMN", help="The column to predict."
 )
@@ -102,6 +126,7 @@ reading_options = _together(
     click.option("--decimal", type=_choice(["point", "comma"]), help="The file's decimal mark."),
     click.option("--encoding", metavar="NAME", help="The file's encoding, such as gbk or cp1252."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
+    click.option("--no-header", is_flag=True, help="The first row is data. Columns count from 1."),
 )
 
 
@@ -110,7 +135,7 @@ reading_options = _together(
 def main() -> None:
     """Bayesian naive Bayes: predictions with an interval on every probability.
 
-    DATA is a CSV or TSV file, gzipped or not, an xlsx workbook, or a Parquet file.
+    DATA is a CSV, xlsx, xls, ods, Parquet, JSON Lines or ARFF file, or - for standard input.
     """
 
 

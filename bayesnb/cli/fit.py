@@ -54,7 +54,9 @@ def run_fit(
         with progress("Learning"):
             model.fit(pd.concat(frames, ignore_index=True), np.concatenate(labels))
     notes = {"named": plan.named, "dropped": plan.dropped, "missing": tuple(options.missing)}
-    attach_notes(model, {"target": plan.target, **notes, "learned": (checksum.text,)})
+    attach_notes(
+        model, {"target": plan.target, **plan.layout, **notes, "learned": (checksum.text,)}
+    )
     model.save(out)
     describe(model)
     if len(model.classes_) == 1:

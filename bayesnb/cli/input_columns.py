@@ -27,7 +27,7 @@ class InputColumns:
         for j in self._positions:
             # A column whose numbers are in doubt stays text. Gaps are copied, so need no note.
             with suppress(ValueError), redirect_stderr(StringIO()):
-                if survey.cell_type(j) == "number":
+                if survey.holds_amounts(j):
                     self._readers[j] = number_reader(survey, j)
 
     def of(self, part: Part) -> list[Column]:

@@ -21,6 +21,8 @@ from bayesnb.families.inference import Dropped
 from bayesnb.support.checks import shown, unknown
 
 FEWEST_ROWS_TO_JUDGE_A_TARGET = 10
+# In a sorted file it would give the class away.
+A_RUNNING_NUMBER = Dropped("it looks like a running number")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ class Plan:
     @property
     def dropped(self) -> dict[str, str]:
         return {name: c.reason for name, c in self.choices.items() if isinstance(c, Dropped)}
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What a model must remember of this file, to read later ones alike."""
+        file = self.frames.survey.file
+        place = {"target_position": self.frames.survey.target, "no_header": file.numbered}
+        return {"units": self.frames.units, **place}
 
     def features(self, model_name: str) -> dict[str, Any]:
         """Spell out the families, but leave a model the columns that it treats in its own way."""
@@ -79,6 +88,10 @@ def plan_training(
     # A separator at the end of each line makes a column with no name and no value.
     others = [j for j in others if j in given or j not in names.blank or survey.profiles[j].filled]
     choices = {names.all[j]: given.get(j) or choose_family(survey, j) for j in others}
+    free = [j for j in others if j not in given and isinstance(choices[names.all[j]], Gaussian)]
+    running = [j for j in free if survey.profiles[j].is_running_number()]
+    if len(running) < sum(isinstance(choice, Family) for choice in choices.values()):
+        choices |= {names.all[j]: A_RUNNING_NUMBER for j in running}
     frames = Frames(survey, list(choices))
     usable = [
         (name, j, choice)
@@ -95,7 +108,7 @@ def plan_training(
     for name, j, family in usable:
         frames.add(name, j, family, any_label=j in given)
     named = tuple(names.all[j] for j, choice in given.items() if not isinstance(choice, Dropped))
-    categories = frozenset(names.all[j] for j in others if file.types.get(j) == "category")
+    categories = frozenset(names.all[j] for j in others if j in file.source.categories)
     target = names.all[target_position]
     return Plan(frames, target, choices, named, id_position, bool(automatic), categories)
 

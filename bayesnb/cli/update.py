@@ -93,6 +93,7 @@ def _update(
     earlier = notes.get("learned", ())
     learned = (*earlier, checksum.text)[-MOST_CHECKSUMS:]
     notes = notes | {"dropped": notes.get("dropped", {}) | dropped, "learned": learned}
+    notes["units"] = frames.units
     attach_notes(model, {"target": target, **notes, "missing": file.options.missing})
     if _version(model_path) != version:  # `fit` and `save` take no lock.
         raise ValueError(f"{model_path} changed while this update ran. Run the update again.")

@@ -43,6 +43,8 @@ def as_number(text: str) -> int | float | None:
     """Read a number with a decimal point. 1,234 is none, since its comma could be either mark."""
     if len(text := text.strip()) > LONGEST_NUMBER:
         return None
+    if not text.isascii() and any(c.isnumeric() and not c.isdecimal() for c in text):
+        return None  # Normalising would read 10⁵ as 105.
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
     if not _POINT.match(text) or ("," in text and _COMMA.match(text)):
         return None

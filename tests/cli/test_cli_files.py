@@ -23,7 +23,8 @@ from cli_support import (
 )
 
 import bayesnb as bnb
-from bayesnb.cli.reading import columns, files, rows, survey
+from bayesnb.cli.reading import columns, files, survey
+from bayesnb.cli.reading.formats import text as decoding
 
 
 def text(table, **options):
@@ -130,7 +131,7 @@ def test_an_encoding_that_is_not_utf_8_is_named(make, encoding, name):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
 def test_a_file_longer_than_the_sample_is_not_cut_inside_a_character(monkeypatch, encoding):
     for size in (400, 402, 404):
-        monkeypatch.setattr(rows, "SAMPLED_BYTES", size)
+        monkeypatch.setattr(decoding, "SAMPLED_BYTES", size)
         run(*fitting(text(teas(200)).encode(encoding), target="等级"))
         assert bnb.load("model.bnb").classes_.tolist() == ["优等", "普通"]
 
@@ -193,11 +194,6 @@ def test_other_text_among_numbers_is_refused_until_it_is_declared_missing(stray)
     assert_agrees(run("predict", "model.bnb", "data.csv"), bnb.NaiveBayes().fit(X, y), X)
     error = refused("predict", "model.bnb", write(with_price("lots")))
     assert "'price' holds 'lots' in line 32" in error
-
-
-def test_a_unit_in_every_cell_is_refused():
-    table = cafes()
-    assert "with a unit" in refused(*fitting(table.assign(guests=table.guests.map("${}".format))))
 
 
 def test_labels_that_look_like_numbers_or_gaps_stay_labels():

@@ -4,6 +4,7 @@ import shlex
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -30,53 +31,58 @@ def family_option(survey: Survey, position: int, family: str = "categorical") ->
 def choose_family(survey: Survey, position: int) -> Any:
     """Return a family, a reason to drop the column, or None if it has no value."""
     profile, name = survey.profiles[position], survey.name(position)
-    declared = survey.file.types.get(position)
+    declared = survey.file.source.types.get(position)
+    if profile.filled and position in survey.file.source.categories:
+        return Categorical()
     if declared == "date":
         return A_DATE
     if not profile.filled:
         return None
-    if declared == "category":
-        return Categorical()
     only_gaps = declared is None and profile.gaps.count == profile.filled
     if only_gaps and profile.gaps.text.lower() not in USUAL_LEVELS:
         survey.note_gaps(position)
         return None
     sample = profile.representative()
-    if survey.cell_type(position) == "number":
-        values = pd.Series(numbers.as_floats(sample, survey.mark(position)))
-        warn_of_rounding(sample.to_pylist(), name)
+    if survey.holds_amounts(position):
+        values = numbers.as_floats(sample, survey.mark(position), profile.unit())
+        if (values % 1 > 0).any():
+            return Gaussian()
+        if max(-profile.least, profile.greatest) >= 2**53:
+            warn_of_rounding(sample.to_pylist(), name)
     else:
         if declared is None and survey.cell_type(position) == "string":
-            _refuse_spoilt_numbers(survey, position, sample)
+            _refuse_spoilt_numbers(survey, position)
         # One cell that the sample missed can decide whether the column is numbers.
-        texts, odd = sample.to_pylist(), [profile.strays["."], profile.codes, profile.gaps]
+        texts, odd = sample.to_pylist(), [profile.misfits("."), profile.codes, profile.gaps]
         texts += sorted({tally.text for tally in odd if tally.count} - set(texts))
-        values = pd.Series(texts, dtype=object)
+        values = np.array(texts, dtype=object)
     # The library's own warning of stray text knows nothing of lines or options.
     with warnings.catch_warnings(action="ignore"):
-        return infer_families(as_table(values.to_frame(name)), [name], Gaussian()).get(name)
+        table = as_table(pd.DataFrame({name: values}, dtype=values.dtype))
+        return infer_families(table, [name], Gaussian()).get(name)
 
 
-def _refuse_spoilt_numbers(survey: Survey, position: int, sample: Any) -> None:
-    """Stop where a few cells, or a unit in each, would turn measurements into labels."""
+def _refuse_spoilt_numbers(survey: Survey, position: int) -> None:
+    """Stop where a few cells, or mixed units, would turn measurements into labels."""
     profile, mark = survey.profiles[position], survey.likely_mark(position)
-    good, strays = profile.numbers(mark), profile.strays[mark]
+    good, strays = profile.numbers(mark), profile.misfits(mark)
     varied = len(profile.values) >= FEWEST_MEASUREMENTS
     remedy = f"; for labels, use {family_option(survey, position)}"
+    if profile.has_labels_for_units():
+        return
+    few = good > strays.count and strays.count <= max(2, good * (0.25 if varied else 0.01))
+    amounts = profile.strays[mark].count <= 0.1 * profile.filled
+    # Longer words after a number may well be a street or a title.
+    measured = varied and all(len(numbers.unit_name(unit)) <= 4 for unit in profile.units)
     if profile.is_coded():
         if good > strays.count:
             note(
                 f"{survey.cite(position, profile.codes)}, so it is read as labels. For numbers, "
                 f"use {family_option(survey, position, 'gaussian')}."
             )
-    elif good > strays.count and strays.count <= max(2, good * (0.25 if varied else 0.01)):
+    elif few or (amounts and (measured or any(map(numbers.is_sign, profile.units)))):
         survey.check_numbers(position, remedy)
-    elif varied and strays.count and numbers.have_units(sample).true_count > 0.9 * len(sample):
-        raise ValueError(
-            f"{survey.cite(position, strays)}, and many more numbers with a unit or a sign. Keep "
-            f"the numbers alone{remedy}."
-        )
-    elif good > strays.count:
+    elif amounts or good > strays.count:
         note(f"{survey.cite(position, strays)} and often elsewhere, so it is not read as numbers.")
 
 

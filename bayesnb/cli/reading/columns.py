@@ -25,8 +25,8 @@ def read_texts(cells: Any) -> Array:
 
 def number_reader(survey: Survey, position: int, remedy: str = "") -> Reader:
     survey.check_numbers(position, remedy)
-    mark = survey.mark(position)
-    return lambda cells: numbers.as_floats(cells, mark)
+    mark, unit = survey.mark(position), survey.profiles[position].unit()
+    return lambda cells: numbers.as_floats(cells, mark, unit)
 
 
 def _type_of(levels: Sequence[Any]) -> str:
@@ -63,9 +63,12 @@ class LabelReader:
             self._spelled = {}
         self.new: dict[Any, None] = {}
 
+    def _numbers(self, cells: Any) -> Any:
+        return numbers.number_texts(numbers.plain_digits(cells), self._mark)
+
     def _merges(self, survey: Survey, position: int) -> bool:
         """Whether two labels, such as 1.1 and 1.10, would become one number."""
-        texts = numbers.number_texts(pa.array(survey.profiles[position].values), self._mark)
+        texts = self._numbers(pa.array(survey.profiles[position].values, pa.string()))
         labels = map(numbers.as_label, texts.drop_null().to_pylist())
         fractions = [label for label in labels if isinstance(label, float)]
         return len(set(fractions)) < len(fractions)
@@ -87,7 +90,7 @@ class LabelReader:
         if self.cell_type == "string":
             spelled = self._spelled
             return [spelled.get(t, spelled.get(t.removesuffix(" 00:00:00"), t)) for t in texts]
-        digits = numbers.number_texts(distinct, self._mark).to_pylist()
+        digits = self._numbers(distinct).to_pylist()
         gaps = numbers.are_gaps(distinct).to_pylist()
         return [
             numbers.as_label(number) if number else None if gap else _word(text)

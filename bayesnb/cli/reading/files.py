@@ -1,27 +1,49 @@
 """A table in any format, as a header and batches of text cells that can be read many times."""
 
-from abc import ABC, abstractmethod
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from bayesnb.cli.console import counted, note, progress
 from bayesnb.cli.limits import MOST_CELL_CHARACTERS, MOST_COLUMNS
-from bayesnb.cli.reading.names import Names, find_header, tidy
-from bayesnb.cli.reading.rows import TextRows, WorkbookRows, first_rows
+from bayesnb.cli.reading.formats.base import SAMPLED_ROWS, Source
+from bayesnb.cli.reading.formats.delimited import Delimited
+from bayesnb.cli.reading.formats.records import Arff, JsonLines, Parquet
+from bayesnb.cli.reading.formats.text import TextFile
+from bayesnb.cli.reading.formats.workbook import Workbook
+from bayesnb.cli.reading.names import Names, find_header, join_header, share_like_data, tidy
 from bayesnb.support.checks import shown
 from bayesnb.support.numerics import Array
 
 BATCH_CHARACTERS = 2**22
-REMEMBERED_BYTES = 2**26
+# A batch has a cost for each column, so a wider table gets larger batches and not more of them.
+COLUMNS_OF_A_BATCH = 400
+REMEMBERED_BYTES = 2**27
 MARKS = {"point": ".", "comma": ","}
 NO_TEXT = pa.scalar(None, pa.string())
+UNREADABLE = {
+    rb"%PDF-": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
+    rb"SQLite format 3": "an SQLite database",
+    rb"ARROW1\0|FEA1": "an Arrow or Feather file",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"\x80[\x04\x05]\x95": "a Python pickle",
+    rb"\$FL[23]@": "an SPSS file",
+    rb"<stata_dta>": "a Stata file",
+    rb"\0{12}\xc2\xea\x81\x60": "a SAS file",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed, but not with gzip",
+    rb"{\\rtf": "an RTF document",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)": "a web page or XML",
+    rb'(\xef\xbb\xbf)?\s*\[\s*(\{\s*"|\[)': "a JSON array, not JSON Lines",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +52,7 @@ class ReadingOptions:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    no_header: bool = False
 
 
 class Batch(NamedTuple):
@@ -41,40 +64,89 @@ class Batch(NamedTuple):
     def where(self, kept: Array) -> "Batch":
         if kept.all():
             return self
-        return Batch(self.lines[kept], {j: cells.filter(kept) for j, cells in self.cells.items()})
+        mask = pa.array(kept)
+        return Batch(self.lines[kept], {j: cells.filter(mask) for j, cells in self.cells.items()})
 
 
-class DataFile(ABC):
-    """What the formats share.
+def open_data(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> "DataFile":
+    """Open a file by what it holds, whatever its name. `expected` names help find the header."""
+    source = _parse(path, options, () if options.no_header else expected)
+    return DataFile(source, options, expected)
+
+
+def _parse(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> Source:
+    if not path.is_file():
+        raise ValueError(f"{path} is read more than once, so it must be a file and not a pipe.")
+    with path.open("rb") as file:
+        start = file.read(64)
+    for signature, kind in UNREADABLE.items():
+        if re.match(signature, start):
+            raise ValueError(f"{path} is {kind}. Save its table as CSV or xlsx.")
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return Workbook(path, options.sheet, MARKS.get(options.decimal or ""), expected)
+    if options.sheet:
+        raise ValueError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
+    if start.startswith(b"PAR1\x15"):
+        return Parquet(path)
+    text = TextFile(path, start.startswith(b"\x1f\x8b"), options.encoding)
+    first = next((line for _, line in islice(text.lines(), 10_000) if line[0] != "%"), "")
+    if re.match(r"(?i)@relation\s", first):
+        return Arff(text)
+    return JsonLines(text) if re.match(r'\{\s*("|$)', first) else Delimited(text, expected)
+
+
+class DataFile:
+    """The table in a source, which a person may have laid out with a title and gaps.
 
     Attributes
     ----------
-    types : dict
-        By position: "string", "category" or "date", where the format itself says so.
-    usual_mark : str or None
-        The decimal mark of a number like 1.234, where the format leaves no real doubt.
+    numbered : bool
+        Whether the file has no header, so that its columns are known only by their order.
     """
 
-    names: Names
-    unit = "row"
-    usual_mark: str | None = "."
-
-    def __init__(self, path: Path, options: ReadingOptions) -> None:
-        self.path, self.options = path, options
-        self.mark = MARKS.get(options.decimal or "")
-        self.types: dict[int, str] = {}
+    def __init__(self, source: Source, options: ReadingOptions, expected: Sequence[Any]) -> None:
+        self.source, self.path, self.unit, self.options = source, source.path, source.unit, options
+        self.numbered = options.no_header and source.names is None
         self._remembered: dict[tuple[int, ...], list[tuple[Batch, float]]] = {}
-
-    @abstractmethod
-    def _read(self, positions: Sequence[int]) -> Iterator[tuple[Batch, float]]:
-        """Yield each batch, and the share of the file that is then read."""
-
-    def _name_columns(self, cells: Sequence[str]) -> None:
-        if len(cells) > MOST_COLUMNS:
+        self._header_line, self._noted, self._hint = 0, False, ""
+        self._empty = pa.array(["", *(text.strip() for text in options.missing)])
+        if not (source.names or source.head):
+            raise ValueError(f"{self.path} is empty.")
+        self._header = source.names or self._find_header(expected)
+        if len(self._header) > MOST_COLUMNS:
             raise ValueError(
-                f"{self.path} has {len(cells):,} columns, and the limit is {MOST_COLUMNS:,}."
+                f"{self.path} has {len(self._header):,} columns, and the limit is {MOST_COLUMNS:,}."
             )
-        self.names = Names(cells)
+        self.names = Names(self._header, self._hint)
+
+    def _find_header(self, expected: Sequence[Any]) -> list[str]:
+        lines, rows = zip(*self.source.head, strict=True)
+        if self.numbered:
+            width = max(set(widths := [len(row) for row in rows]), key=widths.count)
+            return [str(j + 1) for j in range(width)]
+        tall = {i for i, line in enumerate(lines) if line in self.source.tall}
+        top, bottom, header = join_header(rows, find_header(rows, expected).row, tall)
+        self._header_line = lines[bottom] + "".join(rows[bottom]).count("\n") * (
+            self.unit == "line"
+        )
+        if top:
+            title = next(cell for cell in rows[0] if cell.strip())
+            note(
+                f"The header is in {self.place(lines[top])}. What is above it, starting with "
+                f"{shown(tidy(title))}, is skipped."
+            )
+        if bottom > top:
+            note(f"The header takes {self.unit}s {lines[top]:,} and {lines[bottom]:,}.")
+        elif share := share_like_data(rows[top : top + SAMPLED_ROWS]):
+            doubt = f"{self.path} seems to have no header. If so, use --no-header."
+            self._hint = f" {doubt} Columns then count from 1." if share >= 0.3 else ""
+            if share > 0.9:
+                note(doubt)
+        return header
+
+    def mark(self, position: int) -> str | None:
+        """Return a column's decimal mark, if the format or an option settles it."""
+        return self.source.marks.get(position) or MARKS.get(self.options.decimal or "")
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line:,}"
@@ -89,162 +161,62 @@ class DataFile(ABC):
 
     def _read_and_remember(self, positions: tuple[int, ...]) -> Iterator[tuple[Batch, float]]:
         kept, size = [], 0
-        for raw, share in self._read(positions):
-            batch = Batch(raw.lines, {j: self._tidied(raw, j) for j in positions})
-            size += sum(cells.nbytes for cells in batch.cells.values())
-            kept.append((batch, share))
+        for batch in self._read(positions):
+            size += sum(cells.get_total_buffer_size() for cells in batch.cells.values())
+            kept.append((batch, self.source.share_read))
             if size > REMEMBERED_BYTES:
                 kept.clear()
-            yield batch, share
+            yield batch, self.source.share_read
         self._remembered[positions] = kept
 
-    def _tidied(self, batch: Batch, position: int) -> Any:
-        cells = batch.cells[position]
-        if cells.nbytes > MOST_CELL_CHARACTERS:
-            long = pc.index(pc.greater(pc.utf8_length(cells), MOST_CELL_CHARACTERS), True).as_py()
-            if long >= 0:
-                raise ValueError(
-                    f"Column {shown(self.names.all[position])} has a cell of more than "
-                    f"{MOST_CELL_CHARACTERS:,} characters, which is the limit, in "
-                    f"{self.place(batch.lines[long])}."
-                )
-        cells = pc.utf8_trim_whitespace(cells)
-        empty = pa.array(["", *(text.strip() for text in self.options.missing)])
-        return pc.if_else(pc.is_in(cells, empty), NO_TEXT, cells)
-
-
-def open_data(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> DataFile:
-    """Open a file by what it holds, whatever its name. `expected` names help find the header."""
-    if not path.is_file():
-        raise ValueError(f"{path} is read more than once, so it must be a file and not a pipe.")
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ValueError(
-            f"{path} is an old xls workbook, or has a password. Save it as plain xlsx or CSV."
-        )
-    if start.startswith(b"PK\x03\x04"):
-        mark = MARKS[options.decimal or "point"]
-        return RowFile(WorkbookRows(path, options.sheet, mark, expected), options, expected)
-    if options.sheet:
-        raise ValueError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
-    if start.startswith(b"PAR1\x15"):
-        return ParquetFile(path, options)
-    rows = TextRows(path, start.startswith(b"\x1f\x8b"), options.encoding, expected)
-    return RowFile(rows, options, expected)
-
-
-class RowFile(DataFile):
-    """Rows that a person may have laid out, with a title above and gaps between."""
-
-    def __init__(
-        self, source: TextRows | WorkbookRows, options: ReadingOptions, expected: Sequence[Any]
-    ) -> None:
-        super().__init__(source.path, options)
-        self._source, self.unit, self._noted = source, source.unit, False
-        self._is_text = isinstance(source, TextRows)
-        if getattr(source, "separator", None) == ";":
-            self.usual_mark = None
-        head = first_rows(source.rows())
-        if not head:
-            raise ValueError(f"{self.path} is empty.")
-        above = find_header([cells[: MOST_COLUMNS + 1] for _, cells in head], expected).row
-        self._header_line, self._header = head[above]
-        self._name_columns(self._header)
-        self._named_width = 1 + max(j for j, cell in enumerate(self._header) if cell.strip())
-        if above:
-            title = next(cell for cell in head[0][1] if cell.strip())
-            note(
-                f"The header is in {self.place(self._header_line)}. What is above it, starting "
-                f"with {shown(tidy(title))}, is skipped."
-            )
-
-    def _read(self, positions: Sequence[int]) -> Iterator[tuple[Batch, float]]:
-        width = len(self._header)
-        lines: list[int] = []
-        cells: list[str] = []
-        size = gaps = inner_gaps = headers = 0
-        # A lone "" is how a table of one column writes a row whose cell is empty.
-        empty_cell = [""] if width == 1 and self._is_text else None
-
-        def batch() -> tuple[Batch, float]:
-            columns = {j: pa.array(cells[j::width], pa.string()) for j in positions}
-            return Batch(np.array(lines), columns), self._source.share_read
-
-        for line, row in self._source.rows():
-            if line <= self._header_line:
-                continue
-            text = "".join(row)
-            if (not text or text.isspace()) and row != empty_cell:
-                gaps += 1
-            elif row == self._header and width > 1:
-                headers += 1
-            else:
-                lines.append(line)
-                cells += row if len(row) == width else self._fitted(line, row)
-                size, inner_gaps = size + len(text) + 4 * width, gaps
-                if size > BATCH_CHARACTERS:
-                    yield batch()
-                    lines, cells, size = [], [], 0
-        if lines:
-            yield batch()
-        for count, kind in [(inner_gaps, "empty row"), (headers, "repeated header")]:
+    def _read(self, positions: Sequence[int]) -> Iterator[Batch]:
+        header, source = self._header, self.source
+        size = BATCH_CHARACTERS * max(1, len(header) // COLUMNS_OF_A_BATCH)
+        gaps = headers = 0
+        for lines, columns in source.blocks(self._header_line, header, size):
+            kept = np.ones(len(lines), bool)
+            # In a text file of one column, "" is a row whose cell is empty.
+            if source.names is None and (len(header) > 1 or self.unit == "row"):
+                empty = _rows_equal_to([""] * len(header), columns)
+                again = _rows_equal_to(header, columns) & (len(header) > 1) & (not self.numbered)
+                kept, headers = ~(empty | again), headers + again.sum()
+                gaps += empty[: np.flatnonzero(kept).max(initial=0)].sum()
+            if kept.any():
+                cells = {j: self._tidied(columns[j], j, lines) for j in positions}
+                yield Batch(lines, cells).where(kept)
+        for count, kind in [(gaps, "empty row"), (headers, "repeated header")]:
             if count and not self._noted:
                 note(f"Skipped {counted(count, kind)}.")
         self._noted = True
 
-    def _fitted(self, line: int, row: list[str]) -> list[str]:
-        """Add or remove the empty cells at the end of a row."""
-        width = len(self._header)
-        short = self._is_text and len(row) < self._named_width
-        if short or "".join(row[width:]).strip():
-            remedy = "Name every column, or clear the cells beside the table."
-            if self._is_text:
-                remedy = "Give it a cell for each column, and quote any that holds the separator."
-            raise ValueError(
-                f"{self.place(line).capitalize()} of {self.path} has {counted(len(row), 'cell')}, "
-                f"but the header in {self.place(self._header_line)} has {width:,}. {remedy}"
-            )
-        return row[:width] + [""] * (width - len(row))
+    def _tidied(self, cells: Any, position: int, lines: Array) -> Any:
+        name = self.names.all[position]
+        if cells.type != pa.string():
+            cells = _as_text(cells, name)
+        if cells.get_total_buffer_size() > MOST_CELL_CHARACTERS:
+            long = pc.index(pc.greater(pc.utf8_length(cells), MOST_CELL_CHARACTERS), True).as_py()
+            if long >= 0:
+                raise ValueError(
+                    f"Column {shown(name)} has a cell of more than {MOST_CELL_CHARACTERS:,} "
+                    f"characters, which is the limit, in {self.place(lines[long])}."
+                )
+        cells = pc.utf8_trim_whitespace(cells)
+        if len(self._empty) == 1 and pc.min(pc.binary_length(cells)).as_py():
+            return cells
+        return pc.if_else(pc.is_in(cells, self._empty), NO_TEXT, cells)
 
 
-class ParquetFile(DataFile):
-    """Values are written out as text, exactly, so that every format is read by the same rules."""
-
-    def __init__(self, path: Path, options: ReadingOptions) -> None:
-        super().__init__(path, options)
-        self.mark = "."
-        try:
-            schema = pq.read_schema(path)
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{path} is not a readable Parquet file: {error}") from None
-        fields = [field for field in schema if not field.name.startswith("__index_level_")]
-        self._stored_names = [field.name for field in fields]
-        self._name_columns(self._stored_names)
-        for j, field in enumerate(fields):
-            if pa.types.is_dictionary(field.type):
-                self.types[j] = "category"
-            elif pa.types.is_temporal(field.type):
-                self.types[j] = "date"
-            elif field.type in (pa.string(), pa.large_string(), pa.string_view()):
-                self.types[j] = "string"
-
-    def _read(self, positions: Sequence[int]) -> Iterator[tuple[Batch, float]]:
-        names, done = [self._stored_names[j] for j in positions], 0
-        step = max(256, min(2**14, BATCH_CHARACTERS // 16 // max(1, len(names))))
-        try:
-            with pq.ParquetFile(self.path, buffer_size=2**16, pre_buffer=False) as file:
-                for part in file.iter_batches(step, columns=names):
-                    lines = np.arange(part.num_rows) + done + 1
-                    done += part.num_rows
-                    texts = (_as_text(part[name], name) for name in names)
-                    cells = dict(zip(positions, texts, strict=True))
-                    yield Batch(lines, cells), done / file.metadata.num_rows
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{self.path} is not a readable Parquet file: {error}") from None
+def _rows_equal_to(row: Sequence[str], columns: Sequence[Any]) -> Array:
+    equal = np.ones(len(columns[0]), bool)
+    for text, cells in zip(row, columns, strict=True):
+        equal &= np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), text.strip()))
+        if not equal.any():
+            break
+    return equal
 
 
 def _as_text(values: Any, name: str) -> Any:
+    """Write typed values out exactly."""
     try:
         if pa.types.is_floating(values.type):
             values = values.cast(pa.float64())

@@ -1,6 +1,7 @@
 """What one column holds, gathered batch by batch in bounded memory."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,9 @@ from bayesnb.cli.reading import numbers
 from bayesnb.support.numerics import Array
 
 SAMPLED_CHARACTERS = 200
+MOST_UNITS = 8
+# Enough cells to show the decimal point of most columns, after which the rest are read faster.
+FIRST_CELLS = 16
 
 
 @dataclass
@@ -22,11 +26,12 @@ class Tally:
     text: str = ""
     line: int = 0
 
-    def add(self, marked: pa.Array, cells: pa.Array, lines: Array) -> None:
-        if marked.true_count and not self.count:
-            first = pc.index(marked, True).as_py()
+    def add(self, marked: Array, cells: pa.Array, lines: Array) -> None:
+        count = int(np.count_nonzero(marked))
+        if count and not self.count:
+            first = marked.argmax()
             self.text, self.line = cells[first].as_py(), int(lines[first])
-        self.count += marked.true_count
+        self.count += count
 
 
 class Profile:
@@ -36,6 +41,10 @@ class Profile:
     ----------
     strays : dict of Tally
         For each decimal mark, the cells that are then neither numbers nor gaps.
+    units : dict of Tally
+        The numbers in each unit. Those of any unit past the first few count as strays.
+    dressed, marked : bool
+        Whether any number has a unit or brackets, and whether any has a point or a comma.
     doubtful : Tally
         Numbers such as 1,234, which the two marks read differently.
     values : Counter
@@ -46,36 +55,66 @@ class Profile:
         self.filled = 0
         self.strays = {".": Tally(), ",": Tally()}
         self.gaps, self.codes, self.doubtful = Tally(), Tally(), Tally()
+        self.units: dict[str, Tally] = {}
+        self.dressed, self.marked = False, False
+        self.least, self.greatest = np.inf, -np.inf
         self.values: Counter[str] = Counter()
         self.complete, self.repeats = True, False
         self.sample = pa.array([], pa.string())
         self._sample_size, self._stride = sample_size, 1
 
-    def add(self, cells: pa.Array, lines: Array) -> None:
+    def add(self, cells: pa.Array, lines: Array, counted: bool = True) -> Array | None:
+        """Return the numbers as they now seem, if there are any. Only `counted` fills `values`."""
+        values, filled = np.full(len(cells), np.nan), np.asarray(cells.is_valid())
         if cells.null_count:
-            lines, cells = lines[np.asarray(cells.is_valid())], cells.drop_null()
+            lines, cells = lines[filled], cells.drop_null()
         if not len(cells):
-            return
-        self._count_numbers(cells, lines)
-        if self.complete or not self.repeats:
+            return None
+        cut = 0 if self.filled else FIRST_CELLS
+        parts = [(cells[:cut], lines[:cut]), (cells[cut:], lines[cut:])]
+        values[filled] = np.concatenate([self._count_numbers(*p) for p in parts if len(p[1])])
+        if counted and (self.complete or not self.repeats):
             self._count_values(cells)
         if self._sample_size:
             self._add_to_sample(cells)
         self.filled += len(cells)
+        if np.isnan(values).all():
+            return None
+        self.least = min(self.least, np.fmin.reduce(values))
+        self.greatest = max(self.greatest, np.fmax.reduce(values))
+        return values
 
-    def _count_numbers(self, cells: pa.Array, lines: Array) -> None:
-        digits = numbers.plain_digits(cells)
-        point, comma = numbers.are_numbers(digits, "."), numbers.are_numbers(digits, ",")
-        gaps = pc.invert(pc.or_(point, comma))
-        if gaps.true_count:
-            gaps = pc.and_(gaps, numbers.are_gaps(cells))
-            self.gaps.add(gaps, cells, lines)
+    def _count_numbers(self, cells: pa.Array, lines: Array) -> Array:
+        if self.own_mark() == "." and not self.dressed and not self.gaps.count:
+            with suppress(pa.ArrowInvalid):
+                if np.isfinite(values := cells.cast(pa.float64()).to_numpy()).all():
+                    self.strays[","].count += int(np.count_nonzero(values != np.rint(values)))
+                    self.units[numbers.NO_UNIT].count += len(cells)
+                    return values
+        encoded = pc.dictionary_encode(cells)
+        distinct, codes = encoded.dictionary, encoded.indices.to_numpy()
+        digits, units = numbers.split_amounts(distinct)
+        point, comma = (np.asarray(numbers.are_numbers(digits, mark)) for mark in ".,")
+        self.dressed |= units.null_count < len(units)
+        units, known = units.fill_null(numbers.NO_UNIT), np.zeros(len(distinct), bool)
+        for unit in pc.value_counts(units.filter(point | comma)).field(0)[: 4 * MOST_UNITS]:
+            name = unit.as_py()
+            if name in self.units or name == numbers.NO_UNIT or len(self.units) < MOST_UNITS:
+                these = np.asarray(pc.equal(units, unit)) & (point | comma)
+                self.units.setdefault(name, Tally()).add(these[codes], cells, lines)
+                known |= these
+        gaps = np.asarray(numbers.are_gaps(distinct))
+        self.gaps.add(gaps[codes], cells, lines)
         for mark, valid in [(".", point), (",", comma)]:
-            self.strays[mark].add(pc.invert(pc.or_(valid, gaps)), cells, lines)
-        if (both := pc.and_(point, comma)).true_count:
-            marked = pc.or_(pc.match_substring(digits, "."), pc.match_substring(digits, ","))
-            self.doubtful.add(pc.and_(both, marked), cells, lines)
-            self.codes.add(numbers.are_codes(digits), cells, lines)
+            self.strays[mark].add(~(valid & known | gaps)[codes], cells, lines)
+        if not known.any():
+            return np.full(len(cells), np.nan)
+        marked = np.asarray(pc.match_substring_regex(digits, "[.,]")) & known
+        self.marked |= bool(marked.any())
+        self.doubtful.add((point & comma & marked)[codes], cells, lines)
+        self.codes.add(np.asarray(numbers.are_codes(digits))[codes], cells, lines)
+        texts = numbers.number_texts(digits, self.own_mark() or ".")
+        return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)[codes]
 
     def _count_values(self, cells: pa.Array) -> None:
         texts, counts = pc.value_counts(cells).flatten()
@@ -83,8 +122,7 @@ class Profile:
         if self.complete:
             some = slice(MOST_CLASSES + 1)
             texts = pc.utf8_slice_codeunits(texts[some], 0, SAMPLED_CHARACTERS)
-            for text, count in zip(texts.to_pylist(), counts[some].to_pylist(), strict=True):
-                self.values[text] += count
+            self.values.update(dict(zip(texts.to_pylist(), counts[some].to_pylist(), strict=True)))
             self.complete = len(self.values) <= MOST_CLASSES
 
     def _add_to_sample(self, cells: pa.Array) -> None:
@@ -112,5 +150,30 @@ class Profile:
         """Whether the cells are codes such as 01, and not measurements with a stray zero."""
         return self.codes.count > 0 and self.own_mark() is None
 
+    def unit(self) -> str:
+        """Return the unit of most of the numbers."""
+        return max(self.units, key=lambda unit: self.units[unit].count, default=numbers.NO_UNIT)
+
+    def has_labels_for_units(self) -> bool:
+        """Whether the cells are like "A12" or "Room 12", and not like "12 kg" or "Ksh 12.50"."""
+        word = self.unit().partition(numbers.NO_UNIT)[0]
+        return bool(word) and not numbers.is_sign(word) and not (self.marked and len(word) > 1)
+
+    def misfits(self, mark: str) -> Tally:
+        """Tally the cells that are neither gaps nor numbers in the column's unit."""
+        own = numbers.unit_name(self.unit())
+        others = [tally for unit, tally in self.units.items() if numbers.unit_name(unit) != own]
+        tallies = [tally for tally in [self.strays[mark], *others] if tally.count]
+        first = min(tallies, key=lambda tally: tally.line, default=Tally())
+        count = min(sum(tally.count for tally in tallies), self.filled - self.gaps.count)
+        return Tally(count, first.text, first.line)
+
     def numbers(self, mark: str) -> int:
-        return self.filled - self.gaps.count - self.strays[mark].count
+        return self.filled - self.gaps.count - self.misfits(mark).count
+
+    def is_running_number(self) -> bool:
+        """Whether whole numbers fill their range once each, as measurements never do."""
+        if self.marked or self.dressed or self.repeats or self.numbers(".") < max(10, self.filled):
+            return False
+        span = self.greatest - self.least + 1
+        return self.filled <= span <= self.filled * (1.25 if self.filled >= 20 else 1)

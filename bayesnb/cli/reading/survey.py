@@ -1,5 +1,6 @@
 """A first reading of the whole file, so that no choice rests on its opening rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -9,12 +10,14 @@ from bayesnb.cli.console import counted, note
 from bayesnb.cli.limits import MOST_CLASSES
 from bayesnb.cli.reading.files import Batch, DataFile
 from bayesnb.cli.reading.profile import Profile, Tally
+from bayesnb.cli.reading.totals import WORD, Totals
 from bayesnb.families.inference import SAMPLE
 from bayesnb.support.checks import shown
 from bayesnb.tables.spelling import BOOLEANS
 
 SAMPLED_CELLS = 400_000
-TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计"}
+# Where these come before a number, a comma in it parts thousands.
+POINT_CURRENCIES = ("$#", "US$#", "£#", "¥#", "₹#", "₩#")
 
 
 class Survey:
@@ -32,18 +35,21 @@ class Survey:
         size = max(2 * SAMPLE, SAMPLED_CELLS // max(1, len(self.positions))) if sample else 0
         self.profiles = {j: Profile(size) for j in self.positions}
         self._unlabelled = Tally()
-        last = None
+        last, totals = None, Totals()
         for last in self.batches("Reading"):
             self.rows += len(last.lines)
-            for j, profile in self.profiles.items():
-                profile.add(last.cells[j], last.lines)
+            values = {
+                j: numbers
+                for j, profile in self.profiles.items()
+                if (numbers := profile.add(last.cells[j], last.lines, sample)) is not None
+            }
+            self._refuse_totals(totals.find(last, values))
             if target is not None and not self.profiles[target].complete:
                 self.refuse_target(f"more than {MOST_CLASSES:,} values, the limit on classes")
         if last is None:
             lack = "rows below its header" if target is None else "row with a class"
             raise ValueError(f"{file.path} has no {lack}.")
-        if target is not None:
-            self._refuse_totals(last)
+        self._refuse_totals(totals.find_at_top() or self._named_total(last))
         if (skipped := self._unlabelled).count:
             note(
                 f"Skipped {counted(skipped.count, 'row')} with no class, the first in "
@@ -54,7 +60,7 @@ class Survey:
         for batch in self.file.batches(self.positions, activity, bar):
             if self.target is not None:
                 classes = batch.cells[self.target]
-                self._unlabelled.add(classes.is_null(), classes, batch.lines)
+                self._unlabelled.add(np.asarray(classes.is_null()), classes, batch.lines)
                 batch = batch.where(np.asarray(classes.is_valid()))
             if len(batch.lines):
                 yield batch
@@ -75,15 +81,20 @@ class Survey:
             "measurement: give --target a column of classes."
         )
 
-    def _refuse_totals(self, batch: Batch) -> None:
-        for j in self.positions:
-            if (text := batch.cells[j][-1].as_py()) is not None:
-                if text.casefold().rstrip(":：") in TOTALS and self.profiles[j].values[text] <= 1:
-                    raise ValueError(
-                        f"The last row, {self.file.place(batch.lines[-1])}, starts with "
-                        f"{shown(text)} and looks like a row of totals. Delete it."
-                    )
-                return
+    def _named_total(self, batch: Batch) -> int | None:
+        """Return the last line if it starts with a word for totals, though it may hold means."""
+        cells = next((each for each in batch.cells.values() if each[-1].is_valid), None)
+        if cells is None or not re.fullmatch(rf"(?i)({WORD})[:：]?", text := cells[-1].as_py()):
+            return None
+        is_lone = self.rows > 2 and cells.to_pylist().count(text) == 1
+        return int(batch.lines[-1]) if is_lone else None
+
+    def _refuse_totals(self, line: int | None) -> None:
+        if line is not None:
+            raise ValueError(
+                f"In {self.file.path}, {self.file.place(line)} looks like a row of totals. Delete "
+                "it, and any others like it."
+            )
 
     @cached_property
     def _file_mark(self) -> str | None:
@@ -91,19 +102,26 @@ class Survey:
         marks = {
             mark
             for profile in self.profiles.values()
-            if (mark := profile.own_mark()) and 2 * profile.numbers(mark) > profile.filled
+            if (mark := profile.own_mark())
+            and 2 * profile.numbers(mark) > profile.filled
+            and not profile.has_labels_for_units()
         }
         return marks.pop() if len(marks) == 1 else None
 
+    def _shown_mark(self, position: int) -> str | None:
+        profile = self.profiles[position]
+        by_currency = "." if profile.unit() in POINT_CURRENCIES else None
+        return self.file.mark(position) or profile.own_mark() or self._file_mark or by_currency
+
     def likely_mark(self, position: int) -> str:
-        return self.file.mark or self.profiles[position].own_mark() or self._file_mark or "."
+        return self._shown_mark(position) or "."
 
     def mark(self, position: int) -> str:
         """Return a column's decimal mark, or raise if it matters and nothing settles it."""
         profile = self.profiles[position]
-        if profile.doubtful.count and not (self.file.mark or profile.own_mark() or self._file_mark):
+        if profile.doubtful.count and not self._shown_mark(position):
             text = profile.doubtful.text
-            if "," in text or self.file.usual_mark is None:
+            if "," in text or self.file.source.usual_mark is None or "€" in text:
                 raise ValueError(
                     f"{self.cite(position, profile.doubtful)}, which could be a decimal or "
                     "thousands. Name the decimal mark: --decimal point, or --decimal comma."
@@ -113,11 +131,13 @@ class Survey:
     def check_numbers(self, position: int, remedy: str = "") -> None:
         """Refuse a cell that is no number, and name those that are taken as missing."""
         profile = self.profiles[position]
-        if (strays := profile.strays[self.likely_mark(position)]).count:
+        if (strays := profile.misfits(self.likely_mark(position))).count:
             more = f" (and {strays.count - 1:,} more like it)" if strays.count > 1 else ""
+            usual = profile.units.get(profile.unit(), Tally())
+            like = f" such as {shown(usual.text)}" if profile.dressed and usual.count else ""
             raise ValueError(
-                f"{self.cite(position, strays)}{more} among numbers. Mend it, or read it as empty "
-                f"with --missing {shown(strays.text)}{remedy}."
+                f"{self.cite(position, strays)}{more} among numbers{like}. Mend it, or read "
+                f"it as empty with --missing {shown(strays.text)}{remedy}."
             )
         self.note_gaps(position)
 
@@ -127,10 +147,19 @@ class Survey:
                 f"{self.cite(position, gaps)}, read as empty ({counted(gaps.count, 'such cell')})."
             )
 
+    def holds_amounts(self, position: int) -> bool:
+        """Whether every cell is a number or a gap, with one unit or none."""
+        profile, mark = self.profiles[position], self.likely_mark(position)
+        if not profile.dressed or self.file.source.types.get(position) == "date":
+            return self.cell_type(position) == "number"
+        return not (
+            profile.misfits(mark).count or profile.is_coded() or profile.has_labels_for_units()
+        )
+
     def cell_type(self, position: int) -> str:
         """Say whether every cell is a "number" or a "boolean"; if not, they are "string"s."""
         profile = self.profiles[position]
-        if self.file.types.get(position) in ("string", "category", "date"):
+        if position in self.file.source.types or profile.dressed:
             return "string"
         mark = self.likely_mark(position)
         if profile.numbers(mark) and not profile.strays[mark].count and not profile.is_coded():
