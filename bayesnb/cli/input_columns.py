@@ -9,11 +9,11 @@ from typing import Any
 
 from bayesnb.cli.cases import Cases, Part
 from bayesnb.cli.reading.columns import number_reader
+from bayesnb.cli.reading.numbers import EXPONENTS, NO_UNIT, unit_name
 from bayesnb.cli.workbook import MOST_DIGITS, Column
 
 _DATE = re.compile(r"(19|[2-9]\d)\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", re.ASCII)
 _TOO_MANY_DIGITS = re.compile(rf"[+-]?\d{{{MOST_DIGITS + 1},}}")
-_CURRENCY = re.compile("[$€£¥￥₹₩]")
 
 
 class InputColumns:
@@ -41,7 +41,8 @@ class InputColumns:
                 text if x != x or _TOO_MANY_DIGITS.fullmatch(text) else x
                 for text, x in zip(texts, self._readers[position](cells).tolist(), strict=True)
             ]
-            return Column(name, values, _number_format(texts, values), is_answer=False)
+            unit = self._survey.profiles[position].unit()
+            return Column(name, values, _number_format(values, unit), is_answer=False)
         if all(_DATE.fullmatch(text) for text in texts if text) and any(texts):
             with suppress(ValueError):
                 dates = [text and datetime.fromisoformat(text) for text in texts]
@@ -50,18 +51,19 @@ class InputColumns:
         return Column(name, texts, is_answer=False)
 
 
-def _number_format(texts: list[Any], values: list[Any]) -> str:
-    numbers = [(text, x) for text, x in zip(texts, values, strict=True) if isinstance(x, float)]
-    if not numbers:
-        return "General"
-    first = numbers[0][0]
-    if "%" in first:
+def _number_format(values: list[Any], unit: str) -> str:
+    """Show the numbers as the file did, with any unit that they share."""
+    if unit_name(unit) == "%":
         return "0.00%"
-    whole = all(x.is_integer() for _, x in numbers)
-    if sign := _CURRENCY.search(first):
-        digits = "#,##0" if whole else "#,##0.00"
-        return f'{digits} "{sign[0]}"' if first.endswith(sign[0]) else f'"{sign[0]}"{digits}'
-    if whole:
-        return "0"  # General would give a long ID an exponent.
-    money = all(round(x, 2) == x for _, x in numbers) and any(abs(x) >= 1000 for _, x in numbers)
-    return "#,##0.00" if money else "General"
+    numbers = [x for x in values if isinstance(x, float)]
+    if all(x.is_integer() for x in numbers):
+        # General would give a long ID an exponent.
+        digits = "0" if unit == NO_UNIT else "#,##0"
+    elif all(round(x, 2) == x for x in numbers) and (unit != NO_UNIT or max(numbers) >= 1000):
+        digits = "#,##0.00"
+    else:
+        digits = "General"
+    if unit_name(unit) in EXPONENTS:  # The number is already scaled.
+        return digits
+    before, _, after = unit.partition(NO_UNIT)
+    return f'"{before}"' * bool(before) + digits + f'" {after}"' * bool(after)

@@ -119,6 +119,25 @@ def test_a_workbook_holds_the_input_beside_the_answers():
     assert openpyxl.load_workbook("out.xlsx").active.freeze_panes == "A2"
 
 
+def test_amounts_keep_their_units_in_a_workbook_and_in_a_reason():
+    n = np.arange(40)
+    columns = {
+        "pay": [f"${1000.5 + 100 * x:,.2f}" for x in n],
+        "rate": [f"{8.08 + x / 10:.2f}%" for x in n],
+        "load": [f"{12 + x * x} kg" for x in n],
+    }
+    run(*fitting(pd.DataFrame(columns | {"kind": n > 20})))
+    run(*EXPLAIN, "--out", "out.xlsx")
+    first = cells()[1]
+    assert [(cell.value, cell.number_format) for cell in first[1:4]] == [
+        (1000.5, '"$"#,##0.00'),
+        (0.0808, "0.00%"),
+        (12, '#,##0" kg"'),
+    ]
+    facts = {cell.value.split(" (lower than most)")[0] for cell in first[-3:]}
+    assert facts == {"pay is $1,000.50", "rate is 8.08%", "load is 12 kg"}
+
+
 def test_text_stays_text_in_a_workbook():
     texts = [
         "=1+1",
