@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnb.cli.terminal import readable
+from bayesnb.cli.terminal import as_a_value
 from bayesnb.estimators.access import state_of
 from bayesnb.estimators.scorecards import HasScorecard
 from bayesnb.results.explanation import PRIOR_LINE
@@ -74,7 +74,7 @@ def _in_words(value: Any) -> str:
     if value is None:
         return "(empty)"
     if isinstance(value, float):
-        return readable(value)
+        return as_a_value(value)
     if not (found := _BIN.fullmatch(str(value))):
         return str(value)
     edges = zip(("over", "up to"), map(float, found.groups()), strict=True)

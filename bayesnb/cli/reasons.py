@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesnb.calibration.stack_shares import REST_LINE
 from bayesnb.cli.cases import Cases, Part
-from bayesnb.cli.terminal import clipped
+from bayesnb.cli.terminal import as_a_value, clipped
 from bayesnb.estimators.access import state_of
 from bayesnb.families.multinomial import LENGTH_LINE
 from bayesnb.families.text import Text
@@ -87,6 +87,8 @@ def sentences(model: Any, cases: Cases, part: Part, lines: pd.DataFrame) -> list
             start = "is more likely than" if abs(odds) >= NEGLIGIBLE else "is as likely as"
             said.append(f'Before any detail is known, "{favoured}" {start} "{other}".')
             continue
+        if column not in cells and value in cells:  # A Multinomial names its columns as values.
+            column, value = value, None
         known = column in cells
         name = str(column) if named or not known else cases.survey.name(cases.positions[column])
         if not known and value is None:
@@ -113,8 +115,7 @@ def _as_written(text: str | None, value: Any) -> str:
     if text is None:
         return "not given"
     if isinstance(value, float) and re.fullmatch(r"-?\d{5,}|-?\d+\.(\d{1,2}|\d{4,})", text):
-        # A year takes no comma.
-        return f"{round(value, 2):,.15g}" if abs(value) >= 1e4 else f"{value:.6g}"
+        return as_a_value(value)
     return clipped(" ".join(text.split()), LONGEST_VALUE)
 
 

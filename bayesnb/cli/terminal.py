@@ -24,6 +24,11 @@ def readable(number: float) -> str:
     return f"{number + 0.0:.4g}"
 
 
+def as_a_value(number: float) -> str:
+    """Spell a number that a cell could hold. It keeps its cents, and a year takes no comma."""
+    return f"{round(number, 2):,.15g}" if abs(number) >= 1e4 else f"{number:.6g}"
+
+
 def percent(share: float) -> Figure:
     """Never round a doubt away to 0% or 100%."""
     if 0 < share < 0.001 or 0.999 < share < 1:

@@ -88,6 +88,14 @@ def test_a_reason_spells_a_number_for_a_reader():
     assert lines["price", "a"].startswith("price is 0.3 (lower than most),")
 
 
+def test_a_reason_names_one_of_a_group_of_counts():
+    X = pd.DataFrame({"a": [5, 1, 4, 1], "b": [1, 6, 1, 3]})
+    bnb.NaiveBayes(bnb.Multinomial()).fit(X, list("xyxy")).save("model.bnb")
+    write(X)
+    said = output(run(*PREDICT, "--reasons", "1"))["reason_1"]
+    assert [text.split(",")[0] for text in said] == ["a is 5", "b is 6", "a is 4", "b is 3"]
+
+
 def test_csv_is_what_pandas_writes():
     table = pd.DataFrame(
         {
