@@ -71,7 +71,7 @@ def _refuse_spoilt_numbers(survey: Survey, position: int) -> None:
     if profile.has_labels_for_units():
         return
     few = good > strays.count and strays.count <= max(2, good * (0.25 if varied else 0.01))
-    amounts = profile.strays[mark].count <= 0.1 * profile.filled
+    amounts = profile.dressed and profile.strays[mark].count <= 0.1 * profile.filled
     # Longer words after a number may well be a street or a title.
     measured = varied and all(len(numbers.unit_name(unit)) <= 4 for unit in profile.units)
     if profile.is_coded():
