@@ -1,5 +1,6 @@
 """What one column holds, gathered batch by batch in bounded memory."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,8 +15,11 @@ from bayesnb.support.numerics import Array
 
 SAMPLED_CHARACTERS = 200
 MOST_UNITS = 8
-# Enough cells to show the decimal point of most columns, after which the rest are read faster.
-FIRST_CELLS = 16
+# So many cells with no number among them settle that a known column holds words.
+WORDS = 1000
+# Once one of the first cells shows a decimal point, Arrow's own parser can take the batch.
+FIRST_CELLS = 8
+_SHOWS_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))", re.ASCII).fullmatch
 
 
 @dataclass
@@ -70,9 +74,11 @@ class Profile:
             lines, cells = lines[filled], cells.drop_null()
         if not len(cells):
             return None
-        cut = 0 if self.filled else FIRST_CELLS
-        parts = [(cells[:cut], lines[:cut]), (cells[cut:], lines[cut:])]
-        values[filled] = np.concatenate([self._count_numbers(*p) for p in parts if len(p[1])])
+        if not counted and self.strays["."].count == self.strays[","].count == self.filled > WORDS:
+            for tally in self.strays.values():
+                tally.count += len(cells)
+        else:
+            values[filled] = self._count_numbers(cells, lines)
         if counted and (self.complete or not self.repeats):
             self._count_values(cells)
         if self._sample_size:
@@ -85,11 +91,15 @@ class Profile:
         return values
 
     def _count_numbers(self, cells: pa.Array, lines: Array) -> Array:
-        if self.own_mark() == "." and not self.dressed and not self.gaps.count:
+        if not self.gaps.count and any(map(_SHOWS_POINT, cells[:FIRST_CELLS].to_pylist())):
             with suppress(pa.ArrowInvalid):
                 if np.isfinite(values := cells.cast(pa.float64()).to_numpy()).all():
-                    self.strays[","].count += int(np.count_nonzero(values != np.rint(values)))
-                    self.units[numbers.NO_UNIT].count += len(cells)
+                    self.strays[","].count += max(
+                        1, int(np.count_nonzero(values != np.rint(values)))
+                    )
+                    plain = self.units.setdefault(numbers.NO_UNIT, Tally())
+                    plain.add(np.isfinite(values), cells, lines)
+                    self.marked = True
                     return values
         encoded = pc.dictionary_encode(cells)
         distinct, codes = encoded.dictionary, encoded.indices.to_numpy()

@@ -14,7 +14,6 @@ from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayesnb.cli.console import counted, note
@@ -89,11 +88,17 @@ class Delimited(Source):
 
     def _parse_regular(self, block: str, width: int) -> Any:
         """Return an Arrow table with a row for each line, or else None."""
-        if self.separator in ALIGNED or self._has_space_before_quote(block):
+        if self.separator in ALIGNED:
             return None
         # A quote that is still open swallows this last row, and so spoils the count.
         last = "\n" * (block[-1] != "\n") + self.separator * (width - 1) + "end\n"
         data, names = (block + last).encode(), list(map(str, range(width)))
+        codes = np.frombuffer(data, np.uint8)
+        # Arrow takes a quote for text if spaces come before it.
+        if (codes[np.flatnonzero(codes == ord('"')) - 1] == ord(" ")).any() and re.search(
+            f'(?m)(^|[{self.separator}]) +"', block
+        ):
+            return None
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -105,14 +110,9 @@ class Delimited(Source):
                     check_utf8=False, column_types=dict.fromkeys(names, pa.string())
                 ),
             )
-            if len(table) == np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+            if len(table) == np.count_nonzero(codes == ord("\n")):
                 return table[:-1]
         return None
-
-    def _has_space_before_quote(self, block: str) -> bool:
-        """Arrow takes a quote that follows spaces for text."""
-        spaced = f'(^|[\n{self.separator}]) +"'
-        return '"' in block and pc.match_substring_regex(block, spaced).as_py()
 
     def _rows(self, lines: list[str], first: int, text: TextIO, width: int = 0) -> Iterator[Row]:
         """Parse `lines`, and add to them from `text` if they end inside a cell."""
