@@ -229,6 +229,10 @@ def test_a_row_of_totals_is_refused_in_any_language(table, line, size, monkeypat
         assert f"line {line} looks like a row of totals" in refused(*command)
 
 
+def test_a_subtotal_above_its_group_is_refused():
+    assert "line 2 looks like a row of totals" in refused(*fitting(with_total("North", 0, 8, 0)))
+
+
 def test_small_counts_that_add_up_by_chance_are_no_totals():
     assert "5 rows" in run(*fitting("x,z,kind\n1,a,a\n2,b,b\n3,,a\n6,,b\n4,a,a\n")).stderr
 

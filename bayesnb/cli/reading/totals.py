@@ -17,7 +17,7 @@ TOLERANCE = 1e-4
 
 
 class Totals:
-    """Watches for a row that sums all the rows above it, or a first row that sums the rest.
+    """Watches for a row that sums all the rows above it, or a first row that sums those below.
 
     The first subtotal of a file is such a row, and one is enough to refuse the file.
     """
@@ -56,6 +56,13 @@ class Totals:
             for total, largest, count in [self._above[j]]
             if abs(x[0]) == largest and abs(total / 2 - x[0]) < TOLERANCE * abs(x[0]) and count > 2
         ]
+        for x in values.values() if not matches else ():
+            # Or it heads a group, whose rows come next.
+            with np.errstate(over="ignore", invalid="ignore"):
+                close = np.abs(np.nancumsum(x[1:]) - x[0]) < TOLERANCE**2 * abs(x[0])
+            group = np.nan_to_num(x[1 : 2 + close.argmax()]) if close.any() else x[:1]
+            if abs(x[0]) > 1.01 * np.abs(group).max():
+                matches.append((x[0], np.count_nonzero(group)))
         return int(batch.lines[0]) if matches and _is_total(batch, values, 0, matches) else None
 
 
