@@ -48,7 +48,7 @@ def test_updates_at_once_keep_every_row_and_leave_no_file(monkeypatch):
     Path("link.bnb").symlink_to("model.bnb")
 
     def update(number):
-        run_update(Path("model.bnb" if number else "link.bnb"), Path("data.csv"), None)
+        run_update(Path("model.bnb" if number else "link.bnb"), Path("data.csv"), None, None)
 
     at_once(monkeypatch, bnb.NaiveBayes, "save", update, 3)
     assert rows_in(bnb.load("model.bnb")) == 4 * len(y)
