@@ -314,3 +314,26 @@ def test_parquet_keeps_categories_of_numbers():
 )
 def test_an_unreadable_file_is_named_for_what_it_is(content, kind):
     assert kind in refused(*fitting(content))
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_quotation_that_opens_a_cell_keeps_its_marks(separator):
+    lines = ["said,kind", '"Fine" she said,a', '"plain",b', '"Fine" she said,a', '12" disc,b']
+    Path("said.txt").write_text("\n".join(lines).replace(",", separator))
+    run("fit", "said.txt", "--target", "kind", "--family", "said=categorical", "--out", "m.bnb")
+    levels = bnb.load("m.bnb").posterior("said").levels
+    assert set(levels) == {'"Fine" she said', "plain", '12" disc'}
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_but_a_far_format_is_not():
+    book = openpyxl.Workbook()
+    for row in [NAMES, *ROWS]:
+        book.active.append(row)
+    book.active["XFD900000"].number_format = "0.0"
+    book.save("far.xlsx")
+    run("fit", "far.xlsx", "--target", "kind", "--out", "m.bnb")
+    assert bnb.load("m.bnb").n_features_in_ == 4
+    book.active["XFD900000"] = "note"
+    book.save("far.xlsx")
+    result = CliRunner().invoke(main, ["fit", "far.xlsx", "--target", "kind", "--out", "m.bnb"])
+    assert "reaches row 900,000 and column 16,384" in result.stderr

@@ -1,6 +1,7 @@
 """Choose a new column's family from its profile, as the library would from all its cells."""
 
 import shlex
+import unicodedata
 import warnings
 from typing import Any
 
@@ -97,6 +98,8 @@ def note_odd_levels(name: Any, levels: list[Any]) -> None:
         )
     spellings: dict[str, list[str]] = {}
     for text in texts:
-        spellings.setdefault(text.casefold(), []).append(text)
+        spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), []).append(
+            text
+        )
     for alike in [group for group in spellings.values() if len(group) > 1][:1]:
-        note(f"{listed(alike)} differ only in case, and are kept apart in column {shown(name)}.")
+        note(f"{listed(alike)} are nearly alike, but are kept apart in column {shown(name)}.")

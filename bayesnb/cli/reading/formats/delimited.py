@@ -94,10 +94,14 @@ class Delimited(Source):
         last = "\n" * (block[-1] != "\n") + self.separator * (width - 1) + "end\n"
         data, names = (block + last).encode(), list(map(str, range(width)))
         codes = np.frombuffer(data, np.uint8)
-        # Arrow takes a quote for text if spaces come before it.
-        if (codes[np.flatnonzero(codes == ord('"')) - 1] == ord(" ")).any() and re.search(
+        quotes = np.flatnonzero(codes == ord('"'))
+        # Arrow takes a quote for text if spaces come before it, and drops a pair that text follows.
+        if (codes[quotes - 1] == ord(" ")).any() and re.search(
             f'(?m)(^|[{self.separator}]) +"', block
         ):
+            return None
+        ends = np.isin(codes[quotes[1::2] + 1], list(f'"\n{self.separator}'.encode()))
+        if not ends.all() and re.search(self._opens_with_a_quotation(), block):
             return None
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
@@ -113,6 +117,11 @@ class Delimited(Source):
             if len(table) == np.count_nonzero(codes == ord("\n")):
                 return table[:-1]
         return None
+
+    def _opens_with_a_quotation(self) -> str:
+        """Give the pattern of a cell such as: "Fine" she said"""
+        each = self.separator
+        return f'(?m)(?:^|(?<=[{each}]))"[^"\n{each}]*" *[^ "\n{each}][^\n{each}]*'
 
     def _rows(self, lines: list[str], first: int, text: TextIO, width: int = 0) -> Iterator[Row]:
         """Parse `lines`, and add to them from `text` if they end inside a cell."""
@@ -148,6 +157,7 @@ class Delimited(Source):
                         ) from None
                     if reader.line_num == 1 and "expected after" in str(error):
                         # Text after a closing quote, such as a stray space, harms no other line.
+                        line = re.sub(self._opens_with_a_quotation(), _quoted, line)
                         cells = next(csv.reader([line], **dialect))
                     else:
                         cells = self._with_stray_quote(line, first + i, width)
@@ -192,6 +202,10 @@ class Delimited(Source):
                     "any that holds the separator."
                 )
             yield line, row[:width] + [""] * (width - len(row))
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"{}"'.format(cell[0].replace('"', '""'))
 
 
 def _lines(block: str) -> list[str]:

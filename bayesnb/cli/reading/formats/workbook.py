@@ -13,10 +13,10 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum
 
 from bayesnb.cli.console import note
-from bayesnb.cli.limits import MOST_WORKBOOK_BYTES
+from bayesnb.cli.limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES
 from bayesnb.cli.reading import numbers
 from bayesnb.cli.reading.formats.base import SAMPLED_ROWS, Block, Row, Source, in_blocks
-from bayesnb.cli.reading.formats.sheet_xml import ods_merged_ranges, xlsx_faulty_cells
+from bayesnb.cli.reading.formats.sheet_xml import ods_merged_ranges, xlsx_extent, xlsx_faulty_cells
 from bayesnb.cli.reading.names import find_header
 from bayesnb.support.checks import listed, shown, unknown
 
@@ -40,6 +40,8 @@ class Workbook(Source):
         titles = [s.name for s in self._book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         if title and title not in titles:
             raise unknown("sheet", title, titles)
+        for each in ([title] if title else titles) if "xl/workbook.xml" in members else ():
+            self._check_extent(archive, each)
         title = title or self._choose_sheet(titles, expected)
         with self._reading():
             sheet = self._book.get_sheet_by_name(title)
@@ -62,6 +64,17 @@ class Workbook(Source):
             raise ValueError(
                 f"{self.path} is not a readable xlsx, ods or old xls workbook: {error}"
             ) from None
+
+    def _check_extent(self, archive: Any, title: str) -> None:
+        """Calamine sets aside memory for every cell up to the farthest, and aborts if it cannot."""
+        with self._reading():
+            rows, columns = xlsx_extent(archive, title, MOST_SHEET_CELLS)
+        if rows * columns > MOST_SHEET_CELLS:
+            raise ValueError(
+                f"The sheet {shown(title)} of {self.path} reaches row {rows:,} and column "
+                f"{columns:,}, past the limit of {MOST_SHEET_CELLS:,} cells. Delete any stray cell "
+                "far from the table, or save it as CSV."
+            )
 
     def _choose_sheet(self, titles: list[str], expected: Sequence[Any]) -> str:
         if len(titles) == 1:
