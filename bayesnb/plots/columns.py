@@ -78,7 +78,7 @@ def scorecard(
     if len(card) > top + 1:
         title += f", the largest {top} of {len(card) - 1:,} lines"
         card = card.loc[[0, *sorted(card["log_odds"][1:].abs().nlargest(top).index)]]
-    ax = draw_shares(ax, card.assign(name=line_names(card)), model.classes_, sides, ci_prob, title)
+    ax = draw_shares(ax, card.assign(name=line_names(card)), model, sides, ci_prob, title)
     for place in np.flatnonzero(np.diff(card["column"].factorize()[0])):
         ax.axhline(place + 0.5, color=FAINT, linewidth=0.8)
     return ax

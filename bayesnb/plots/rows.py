@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from bayesnb.estimators.access import read_rows, state_of
 from bayesnb.plots.canvas import FAINT, GREY, INK, axes_for_lines, colour, finish, handle, style_of
 from bayesnb.plots.labels import brief
+from bayesnb.priors.estimates import MLE
 from bayesnb.results.explanation import PRIOR_LINE, class_position
 from bayesnb.results.factors import written
 from bayesnb.support.checks import check_whole
@@ -96,6 +97,8 @@ def explanation(
 ) -> Axes:
     """Draw one row's `explain` as bars, the largest first. The bars sum to the log odds.
 
+    Each has its credible interval, except under "mle", which has no posterior.
+
     Parameters
     ----------
     model : a fitted model
@@ -126,27 +129,28 @@ def explanation(
         rest = {"name": f"({len(lines) - top} others)", "log_odds": lines["log_odds"][top:].sum()}
         lines = pd.concat([lines[:top], pd.DataFrame([rest])])
     title = f"Class {brief(sides[0])} against {brief(sides[1])}: log odds {_signed(total)}"
-    return draw_shares(ax, lines, model.classes_, sides, ci_prob, title)
+    return draw_shares(ax, lines, model, sides, ci_prob, title)
 
 
 def draw_shares(
     ax: Axes | None,
     lines: pd.DataFrame,
-    classes: Any,
+    model: Any,
     sides: tuple[Any, Any],
     ci_prob: float,
     title: str,
 ) -> Axes:
     """Draw named lines as bars, each in the colour of the class that it favours."""
     shares, lower, upper = lines[["log_odds", "lower", "upper"]].to_numpy().T
-    figures = np.abs([shares, lower, upper])
+    # The intervals are the posterior's. An MLE uses no prior, so they would not be about its bars.
+    has_intervals = getattr(model, "estimate", None) != MLE.name
+    figures = np.abs([shares, lower, upper] if has_intervals else [shares])
     edge = 1.3 * (figures[np.isfinite(figures)].max(initial=0) or 1.0)
 
     ax = axes_for_lines(ax, list(lines["name"]))
     places, widths = np.arange(len(lines)), np.nan_to_num(shares, posinf=edge, neginf=-edge)
-    fills = [colour(class_position(classes, side)) for side in sides]
+    fills = [colour(class_position(model.classes_, side)) for side in sides]
     ax.barh(places, widths, 0.7, color=np.where(widths >= 0, *fills), alpha=0.75)
-    ax.hlines(places, lower, upper, color=INK, linewidth=1.2, gid="interval")
     ax.axvline(0, color=GREY, linewidth=0.8)
     for place in np.flatnonzero(~np.isfinite(shares)).tolist():
         side = "right" if shares[place] > 0 else "left"
@@ -156,7 +160,9 @@ def draw_shares(
         (Patch(color=fill, alpha=0.75), f"for {side}")
         for fill, side in zip(fills, sides, strict=True)
     ]
-    legend.append((handle(color=INK, linewidth=1.2), f"{100 * ci_prob:g}% interval"))
+    if has_intervals:
+        ax.hlines(places, lower, upper, color=INK, linewidth=1.2, gid="interval")
+        legend.append((handle(color=INK, linewidth=1.2), f"{100 * ci_prob:g}% interval"))
     return finish(ax, title, "share of the log odds", legend=legend, named_lines=True)
 
 

@@ -5,9 +5,8 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyArrowPatch
+from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
-from matplotlib.text import Text
 
 from bayesnb.estimators.access import state_of
 from bayesnb.plots.canvas import GREY, axes, colour, finish
@@ -15,9 +14,11 @@ from bayesnb.plots.labels import brief, widest
 from bayesnb.tables.table import Column
 
 MOST_NODES = 60
-NODE: dict[str, Any] = {"va": "center", "fontsize": 10}
+ARROW: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 12}
 # In inches from the left: the class, the columns' names, and the room for arcs beyond them.
-CLASS_AT, NAMES_AT, ARC_ROOM = 0.4, 1.6, 2.0
+CLASS_SPAN, NAMES_AT, ARC_ROOM = (0.05, 0.7), 1.7, 2.0
+# A column's line, and the share of it that its box fills.
+LINE_INCHES, BOX_HEIGHT = 0.42, 0.64
 
 
 def graph(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -42,21 +43,20 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
             f"The model has {len(names):,} columns, but at most {MOST_NODES} can be drawn."
         )
     places = {name: place for place, name in enumerate(_parents_first(names, edges))}
-    dots_at = NAMES_AT + widest(map(brief, names)) + 0.4
-    width = max(dots_at + ARC_ROOM, 5.5)
-    ax = axes(ax, width + 0.1, 0.8 + 0.42 * max(len(names), 2))
+    # The boxes share one width, so that no arrow has to cross a box to reach its own.
+    right = NAMES_AT + widest(map(brief, names)) + 0.3
+    width = max(right + ARC_ROOM, 5.5)
+    ax = axes(ax, width + 0.1, 0.8 + LINE_INCHES * max(len(names), 2))
     ax.set(xlim=(0, width), ylim=(max(len(names), 1) - 0.4, -0.6))
     ax.set_axis_off()
-    root = _node(ax, CLASS_AT, (len(names) - 1) / 2, "class", "center", colour(1))
+    middle = (len(names) - 1) / 2
+    _node(ax, *CLASS_SPAN, middle, "class", colour(1))
     for name, place in places.items():
-        node = _node(ax, NAMES_AT, place, brief(name), "left", colour(0))
-        arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": 0.8, "shrinkA": 5, "shrinkB": 5}
-        ax.annotate("", (0, 0.5), (1, 0.5), xycoords=node, textcoords=root, arrowprops=arrow)
-        if any(name in edge for edge in edges):
-            ax.plot([NAMES_AT, dots_at], [place] * 2, color=colour(0), linewidth=0.6, linestyle=":")
-            ax.plot(dots_at, place, "o", color=colour(0), markersize=5)
+        _node(ax, NAMES_AT, right, place, brief(name), colour(0))
+        line = Path([(CLASS_SPAN[1], middle), (NAMES_AT, place)])
+        ax.add_patch(FancyArrowPatch(path=line, color=GREY, linewidth=0.8, **ARROW))
     for parent, child in edges:
-        _arc(ax, places[parent], places[child], len(names), dots_at)
+        _arc(ax, places[parent], places[child], len(names), right)
     return finish(ax, f"{type(model).__name__}: arrows run from parent to child")
 
 
@@ -76,16 +76,20 @@ def _parents_first(names: Sequence[Column], edges: Sequence[tuple[Column, Column
     return list(TopologicalSorter(parents).static_order())
 
 
-def _node(ax: Axes, x: float, y: float, name: str, align: str, edge: str) -> Text:
-    box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": edge}
-    return ax.text(x, y, name, ha=align, bbox=box, **NODE)
+def _node(ax: Axes, left: float, right: float, y: float, name: str, edge: str) -> None:
+    shape: dict[str, Any] = {
+        "boxstyle": "round,pad=0,rounding_size=0.05",
+        "mutation_aspect": 1 / LINE_INCHES,
+    }
+    corner, size = (left, y - BOX_HEIGHT / 2), (right - left, BOX_HEIGHT)
+    ax.add_patch(FancyBboxPatch(corner, *size, fill=False, edgecolor=edge, gid="node", **shape))
+    ax.text((left + right) / 2, y, name, ha="center", va="center", fontsize=10)
 
 
-def _arc(ax: Axes, start: int, end: int, nodes: int, dots_at: float) -> None:
-    """Join two dots by an arc. A longer one swings wider, so that arcs stay apart."""
-    reach = dots_at + 0.4 + ARC_ROOM * (end - start) / nodes
-    corners = [(dots_at, start), (reach, start), (reach, end), (dots_at + 0.06, end)]
+def _arc(ax: Axes, start: int, end: int, nodes: int, right: float) -> None:
+    """Join two boxes. A longer arc swings wider, and arcs leave a box below where they arrive."""
+    reach = right + 0.4 + ARC_ROOM * (end - start) / nodes
+    leaves, arrives = start + BOX_HEIGHT / 4, end - BOX_HEIGHT / 4
+    corners = [(right, leaves), (reach, leaves), (reach, arrives), (right, arrives)]
     path = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
-    ax.add_patch(
-        FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=14, color=colour(0), gid="edge")
-    )
+    ax.add_patch(FancyArrowPatch(path=path, color=colour(0), gid="edge", **ARROW))

@@ -238,3 +238,25 @@ def test_bad_input_is_refused_before_a_figure_opens(draw, error, message):
     with pytest.raises(error, match=message):
         draw()
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("estimate", ["mle", "map", "bayes"])
+def test_only_the_bars_of_an_mle_have_no_intervals(estimate):
+    model = bnb.NaiveBayes(estimate=estimate).fit(*bnb.datasets.load_credit())
+    for ax in plots.explanation(model, [0, 1, "D"]), plots.scorecard(model):
+        in_legend = "90% interval" in [text.get_text() for text in ax.get_legend().get_texts()]
+        assert bool(drawn(ax, "interval")) == in_legend == (estimate != "mle")
+
+
+def test_an_arrow_runs_from_its_parents_box_to_its_childs():
+    edges = [("has_job", "education"), ("education", "has_house")]
+    ax = plots.graph(bnb.BayesNet(edges).fit(*bnb.datasets.load_credit()))
+    render(ax)
+    boxes = {text.get_text(): box for text, box in zip(ax.texts, drawn(ax, "node"), strict=True)}
+    found = []
+    for arrow in drawn(ax, "edge"):
+        points = arrow.get_path().vertices
+        # The shaft's start, and the tip of the triangle that follows it.
+        for x, y in points[0], points[-3]:
+            found += [n for n, box in boxes.items() if box.get_bbox().padded(0.03).contains(x, y)]
+    assert sorted(zip(found[::2], found[1::2], strict=True)) == sorted(edges)
