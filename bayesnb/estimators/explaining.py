@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.blockwise import ImpossibleRows, for_blocks
+from bayesnb.results.decision import least_risk, read_loss
 from bayesnb.results.explanation import (
     Lines,
     class_position,
@@ -19,7 +20,7 @@ from bayesnb.results.explanation import (
     shares_of_row,
 )
 from bayesnb.results.importance import UsedTerm, from_lines, from_terms, normalised
-from bayesnb.results.solution import solve
+from bayesnb.results.solution import Costs, WorkedSolution, solve
 from bayesnb.results.uncertainty import check_interval
 from bayesnb.support.checks import shown, warn
 from bayesnb.support.numerics import Array
@@ -137,18 +138,20 @@ class Explains(Classifier):
             _IMPORTANCES[learned] = normalised(state, sizes)
         return _IMPORTANCES[learned].copy()
 
-    def worked_solution(self, row: Any) -> str:
+    def worked_solution(self, row: Any, loss: Any = None) -> WorkedSolution:
         """Set out one row's prediction as a textbook would, in fractions where counts allow.
 
         Parameters
         ----------
         row : sequence, dict, Series, string, or a table with one row
+        loss : array or DataFrame, optional
+            As for `decide`. It adds a last step: each action's risk, and the least of them.
 
         Returns
         -------
         str
             The class priors, the conditionals, their products, the normalisation and the decision.
-            A notebook shows it as tables.
+            A notebook shows it as tables, and its `to_latex()` gives it as LaTeX.
 
         Examples
         --------
@@ -175,8 +178,13 @@ class Explains(Classifier):
                 "An average of graphs is not a product of probabilities, so it has no worked "
                 "solution. Use explain, or the worked solution of a SPODE or a TAN."
             )
+        costs = None
+        if loss is not None:
+            losses, actions = read_loss(loss, self.classes_, n_rows=1)
+            chosen = least_risk(self.predict_proba(table), losses, actions).action[0]
+            costs = Costs(losses.reshape(losses.shape[-2:]), actions, chosen)
         shares = shares_of_row(self._state, table, self._estimate)
-        return solve(self._state, table, shares, self._estimate, self.predict(table)[0])
+        return solve(self._state, table, shares, self._estimate, self.predict(table)[0], costs)
 
 
 def _warn_of_undefined(frame: pd.DataFrame) -> None:

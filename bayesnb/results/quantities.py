@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayesnb.support.numerics import log_sum_exp
 
@@ -40,16 +41,18 @@ class Quantity(NamedTuple):
     def __str__(self) -> str:
         return str(self.exact) if self.is_short else self.decimal()
 
-    def after(self, working: str = "", *, with_decimal: bool = False) -> str:
+    def after(
+        self, working: str = "", *, with_decimal: bool = False, negative: bool = False
+    ) -> str:
         """Write the right side of an equation: the working, then what it comes to."""
-        parts = [f"= {working}"] if working else []
+        parts, minus = [f"= {working}"] if working else [], "-" * negative
         if self.is_short and working != str(self):
-            parts.append(f"= {self}")
+            parts.append(f"= {minus}{self}")
         if not self.is_short or (with_decimal and "/" in str(self)):
             is_equal = self.log == -math.inf or (
                 self.is_short and Fraction(self.decimal()) == self.exact
             )
-            parts.append(f"{'=' if is_equal else '≈'} {self.decimal()}")
+            parts.append(f"{'=' if is_equal else '≈'} {minus}{self.decimal()}")
         return " ".join(parts)
 
     def over(self, other: "Quantity") -> "Quantity":
@@ -72,3 +75,18 @@ def total(terms: Sequence[Quantity]) -> Quantity:
     log = float(log_sum_exp(np.array([term.log for term in terms]), axis=0))
     exact = [term.exact for term in terms if term.exact is not None]
     return Quantity(log, sum(exact, Fraction(0)) if len(exact) == len(terms) else None)
+
+
+def weighted_sum(weights: Sequence[float], terms: Sequence[Quantity]) -> tuple[int, Quantity]:
+    """Return the sum's sign and its size, since a weight may be negative."""
+    used = [(weight, term) for weight, term in zip(weights, terms, strict=True) if weight]
+    pairs = [(as_fraction(weight), term.exact) for weight, term in used]
+    parts = [weight * term for weight, term in pairs if weight is not None and term is not None]
+    if len(parts) == len(used):
+        exact = sum(parts, Fraction(0))
+        if not exact:
+            return 0, Quantity(-math.inf, exact)
+        log = math.log(abs(exact.numerator)) - math.log(exact.denominator)
+        return (1 if exact > 0 else -1), Quantity(log, abs(exact))
+    log, sign = logsumexp([t.log for _, t in used], b=[w for w, _ in used], return_sign=True)
+    return (int(sign), Quantity(float(log))) if log > -math.inf else (0, Quantity(-math.inf))

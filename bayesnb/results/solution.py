@@ -1,6 +1,7 @@
-"""One row's prediction, set out in a textbook's five steps."""
+"""One row's prediction, set out in a textbook's steps."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,8 +10,9 @@ from bayesnb.models.state import State
 from bayesnb.priors.estimates import Estimate
 from bayesnb.results.explanation import Share
 from bayesnb.results.factors import NOTES, Factor, class_factor, column_factors, written
-from bayesnb.results.quantities import Quantity, product, total
-from bayesnb.support import markup
+from bayesnb.results.quantities import Quantity, product, total, weighted_sum
+from bayesnb.support import latex, markup
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Table
 
 MOST_WRITTEN_FACTORS = 12
@@ -23,10 +25,19 @@ class Step(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class Costs(NamedTuple):
+    """A loss of shape (classes, actions), the actions' labels, and the one that the model takes."""
+
+    loss: Array
+    actions: Array
+    chosen: Any
+
+
 class WorkedSolution(str):
     """Plain text that a notebook shows as tables."""
 
     _html: str
+    _steps: Sequence[Step]
 
     @classmethod
     def of(cls, steps: Sequence[Step]) -> Self:
@@ -39,8 +50,15 @@ class WorkedSolution(str):
             parts += [markup.table(equations)] if equations else []
             parts += map(markup.paragraph, notes)
         solution = cls("\n\n".join(paragraphs))
-        solution._html = markup.panel(*parts)
+        solution._html, solution._steps = markup.panel(*parts), steps
         return solution
+
+    def to_latex(self) -> str:
+        """Give the steps as a numbered list, to put inside a LaTeX document."""
+        return latex.numbered(
+            latex.item(title, [*starmap(latex.equation, equations), *map(latex.text, notes)])
+            for title, equations, notes in self._steps
+        )
 
     def __repr__(self) -> str:
         return str(self)
@@ -50,7 +68,12 @@ class WorkedSolution(str):
 
 
 def solve(
-    state: State, row: Table, shares: list[Share], estimate: Estimate, best: Any
+    state: State,
+    row: Table,
+    shares: list[Share],
+    estimate: Estimate,
+    best: Any,
+    costs: Costs | None,
 ) -> WorkedSolution:
     """Set out `shares`, the class prior's first. `best` is the class that the model predicts."""
     classes = [f"class = {label}" for label in state.classes.labels]
@@ -70,13 +93,16 @@ def solve(
         (f"P({y}) P(row | {y})", result.after(_chain(values, "×"), with_decimal=True))
         for y, values, result in zip(classes, by_class, products, strict=True)
     ]
+    normalisation, posteriors = _normalisation(classes, products, prior.values)
     steps = [
         Step(f"Class priors ({source})", priors),
         Step(f'Conditionals (estimate "{estimate.name}")', conditionals, notes),
         Step("Products", joints),
-        _normalisation(classes, products, prior.values),
+        normalisation,
         Step("Decision", notes=[f"The most probable class is {best}."]),
     ]
+    if costs is not None:
+        steps.append(_least_risk(posteriors, costs))
     return WorkedSolution.of(steps)
 
 
@@ -85,7 +111,7 @@ def _conditional(factor: Factor, k: int, y: str) -> tuple[str, str]:
     return left, factor.values[k].after(factor.workings[k])
 
 
-def _chain(values: Sequence[Quantity], sign: str) -> str:
+def _chain(values: Sequence[Quantity | str], sign: str) -> str:
     if len(values) > MOST_WRITTEN_FACTORS:
         return f"{values[0]} {sign} {values[1]} {sign} ... {sign} {values[-1]}"
     return f" {sign} ".join(map(str, values)) if len(values) > 1 else ""
@@ -99,7 +125,10 @@ def _left_out(state: State, row: Table, unused: Sequence[Share]) -> list[str]:
     return notes
 
 
-def _normalisation(classes: list[str], products: list[Quantity], priors: list[Quantity]) -> Step:
+def _normalisation(
+    classes: list[str], products: list[Quantity], priors: list[Quantity]
+) -> tuple[Step, list[Quantity]]:
+    """Return the step, and the probabilities of the classes that it arrives at."""
     marginal = total(products)
     equations = [("P(row)", marginal.after(_chain(products, "+")))]
     if marginal.log == -np.inf:
@@ -108,8 +137,30 @@ def _normalisation(classes: list[str], products: list[Quantity], priors: list[Qu
             for y, prior in zip(classes, priors, strict=True)
         ]
         note = "The row is impossible in every class, so each class keeps its prior."
-        return Step("Normalisation", equations, [note])
+        return Step("Normalisation", equations, [note]), priors
     for y, part in zip(classes, products, strict=True):
         working = " / ".join(f"({q})" if "/" in str(q) else str(q) for q in (part, marginal))
         equations.append((f"P({y} | row)", part.over(marginal).after(working, with_decimal=True)))
-    return Step("Normalisation", equations)
+    return Step("Normalisation", equations), [part.over(marginal) for part in products]
+
+
+def _least_risk(posteriors: list[Quantity], costs: Costs) -> Step:
+    equations, risks = [], {}
+    for action, losses in zip(costs.actions.tolist(), costs.loss.T.tolist(), strict=True):
+        terms = [
+            f"({loss:.10g}) × {p}" if loss < 0 else f"{abs(loss):.10g} × {p}"
+            for loss, p in zip(losses, posteriors, strict=True)
+        ]
+        sign, size = weighted_sum(losses, posteriors)
+        right = size.after(_chain(terms, "+") or terms[0], with_decimal=True, negative=sign < 0)
+        equations.append((f"risk({action})", right))
+        risks[action] = None if size.exact is None else sign * size.exact
+    notes = [
+        "An action's risk is its loss in each class times that class's probability, added up.",
+        f"The action of least risk is {costs.chosen}.",
+    ]
+    least = risks[costs.chosen]
+    tied = [str(a) for a, risk in risks.items() if risk == least and a != costs.chosen]
+    if least is not None and tied:
+        notes.append(f"It ties with {', '.join(tied)}.")
+    return Step("Least risk", equations, notes)

@@ -1,0 +1,72 @@
+"""LaTeX that needs no package. Every value is escaped here, so callers pass plain text."""
+
+import re
+from collections.abc import Iterable
+
+_ESCAPES = str.maketrans(
+    {
+        **{chr(code): " " for code in (*range(32), *range(127, 160))},
+        **{sign: "\\" + sign for sign in "#$%&_{}"},
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "`": r"\textasciigrave{}",
+        "|": r"\textbar{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+_NUMBER = r"\d+(?:\.\d+)?(?:e[-+]\d+)?"
+_OPERAND = rf"(?:{_NUMBER}|\([^()]*\))(?:\^{_NUMBER})?"
+_ARITHMETIC = re.compile(r"[-+×/^()\d.e ]+")
+
+
+def text(plain: str) -> str:
+    # Two hyphens would join into a dash.
+    return re.sub("-(?=-)", "-{}", plain.translate(_ESCAPES))
+
+
+def _bare(operand: str) -> str:
+    return operand[1:-1] if operand.endswith(")") else operand
+
+
+def _arithmetic(plain: str) -> str:
+    """Stack the fractions and raise the powers. A slash between spaces stays a slash."""
+    stacked = re.sub(
+        f"({_OPERAND})/({_OPERAND})",
+        lambda match: rf"\frac{{{_bare(match[1])}}}{{{_bare(match[2])}}}",
+        plain,
+    )
+    raised = re.sub(rf"\^({_NUMBER})", r"^{\1}", stacked)
+    raised = re.sub(r"(?<=\d)e([-+]\d+)", lambda match: rf" \cdot 10^{{{int(match[1])}}}", raised)
+    for sign, command in {
+        "×": r"\times",
+        "...": r"\cdots",
+        "(": r"\left(",
+        ")": r"\right)",
+    }.items():
+        raised = raised.replace(sign, command)
+    return raised
+
+
+def equation(left: str, right: str) -> str:
+    """Set a name, then a chain such as "= 2/4 = 1/2". Parts that are not arithmetic stay text."""
+    pieces, parts = re.split("(?:^| )([=≈]) ", right)[1:], [text(left)]
+    for sign, side in zip(pieces[::2], pieces[1::2], strict=True):
+        relation = "=" if sign == "=" else r"\approx"
+        if _ARITHMETIC.fullmatch(side):
+            parts.append(rf"$\displaystyle {relation} {_arithmetic(side)}$")
+        else:
+            parts.append(f"${relation}$ {text(side)}")
+    return " ".join(parts)
+
+
+def item(title: str, paragraphs: Iterable[str]) -> str:
+    """Put what `text` and `equation` returned under a title."""
+    return "\n\n".join([rf"\item \textbf{{{text(title)}}}", *paragraphs])
+
+
+def numbered(items: Iterable[str]) -> str:
+    spacing = r"\raggedright \setlength{\parskip}{1ex} \setlength{\lineskip}{1ex}"
+    return "\n".join([r"\begin{enumerate}", spacing, "\n\n".join(items), r"\end{enumerate}", ""])
