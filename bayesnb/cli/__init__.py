@@ -15,6 +15,7 @@ from bayesnb.cli.catalogue import COMPARED_BY_DEFAULT, ESTIMATES, FAMILIES, MODE
 from bayesnb.cli.console import note, printable
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+DATA = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -68,9 +69,9 @@ class _Copy(type(Path())):  # type: ignore[misc]
         return self.name
 
 
-def _stored(context: click.Context, _: click.Parameter, path: Path) -> Path:
+def _stored(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
     """Copy standard input or a pipe to a file, since data is read twice."""
-    if str(path) != "-" and path.is_file():
+    if path is None or (str(path) != "-" and path.is_file()):
         return path
     folder = context.find_root().with_resource(tempfile.TemporaryDirectory())
     copy = _Copy(folder, "standard input" if str(path) == "-" else path.name)
@@ -84,11 +85,7 @@ def _choice(names: Any) -> click.Choice:
 
 
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT)
-data_argument = click.argument(
-    "data",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
-    callback=_stored,
-)
+data_argument = click.argument("data", type=DATA, callback=_stored)
 target_option = click.option(
     "--target", required=True, metavar="COLUMN", help="The column to predict."
 )
@@ -145,6 +142,27 @@ def demo() -> None:
     from bayesnb.cli.demo import run_demo
 
     run_demo()
+
+
+@main.command()
+@click.argument("data", type=DATA, callback=_stored, required=False)
+@click.option("--target", metavar="COLUMN", help="The column of DATA to predict.")
+@click.option("--out", required=True, type=OUTPUT, metavar="FILE.html", help="The page to write.")
+@column_options
+@reading_options
+def explore(data: Path | None, out: Path, **options: Any) -> None:
+    """Write a lesson with sliders, as one page that works offline.
+
+    Without DATA it uses 15 credit card applications. Of the families, it takes categorical,
+    bernoulli, gaussian and text.
+    """
+    if data and not options["target"]:
+        raise click.UsageError("Name the column of DATA to predict, with --target COLUMN.")
+    if not data and any(options.values()):
+        raise click.UsageError("Every option but --out describes a file, so give DATA too.")
+    from bayesnb.cli.explore import run_explore
+
+    run_explore(data, out=out, **options)
 
 
 @main.command()

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+SHOWN_CHARACTERS = 80
 # Control codes, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -12,6 +13,16 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def printable(value: object) -> str:
     """Spell out the characters that a terminal would obey."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def cell_text(value: object) -> str:
+    """Write a cell on one short line, for a page."""
+    import pandas as pd
+
+    if pd.isna(value):
+        return "(empty)"
+    text = printable(f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).split()))
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
 
 
 def say(message: object) -> None:

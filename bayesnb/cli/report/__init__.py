@@ -1,7 +1,6 @@
 """The page that `compare --report` writes: one file, with no script and nothing to fetch."""
 
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from bayesnb import __version__
 from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
-from bayesnb.cli.console import printable, progress
+from bayesnb.cli.console import cell_text, progress
 from bayesnb.cli.cross_validation import CI_PROB, SEED, Evaluation, Examples
 from bayesnb.cli.evidence import MOST_COLUMNS, importances, scorecard
 from bayesnb.cli.report import charts
@@ -19,7 +18,6 @@ from bayesnb.estimators.comparison import compare_estimates
 
 CURVE_POINTS = 6
 SHOWN_COLUMNS = 8
-SHOWN_CHARACTERS = 80
 TREATMENTS = {
     "Bernoulli": "yes or no",
     "Binned": "numbers, in bands",
@@ -52,7 +50,11 @@ def render_report(source: str, plan: Plan, examples: Examples, results: list[Eva
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"cell": _cell, "percent": "{:.0%}".format, "whole": "{:,.0f}".format}
+    environment.filters |= {
+        "cell": cell_text,
+        "percent": "{:.0%}".format,
+        "whole": "{:,.0f}".format,
+    }
     # All costs get the decimals that give the best one three digits.
     decimals = max(0, 2 - int(np.floor(np.log10(abs(best.scores.get("cost", 0)) or 1))))
     environment.filters |= {"cost": f"{{:,.{decimals}f}}".format, "signed": "{:+z.2f}".format}
@@ -113,10 +115,3 @@ def _treatments(plan: Plan) -> dict[str, list[str]]:
         else:
             groups.setdefault(f"Left out, as {dropped.get(name, 'it is empty')}", []).append(name)
     return groups
-
-
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return "(empty)"
-    text = printable(f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).split()))
-    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"

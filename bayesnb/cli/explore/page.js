@@ -1,0 +1,254 @@
+// Looks figures up and draws them. It computes no probability, and sets users' text only as text.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const lesson = JSON.parse(byId("lesson").textContent);
+const ESTIMATES = ["MLE", "MAP", "Bayes"];
+const COLOURS = [
+  "#0b63c5", "#b85400", "#1b7a4b", "#8a3fb0", "#b0306a",
+  "#0a7482", "#7a6200", "#4b5563", "#7c4326", "#3f3fb5",
+];
+const cellMenus = (lesson.choices || []).map((_, j) => byId("cell-" + j));
+let followed = null; // The parameter whose curves the reader last asked for.
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const colour = (k) => "--colour:" + COLOURS[k];
+const className = (k) => html("span", { class: "name", style: colour(k) }, lesson.classes[k]);
+const quoted = (k) => `“${lesson.classes[k]}”`;
+const rows = (n) => `${n.toLocaleString("en")} ${n === 1 ? "row" : "rows"}`;
+const decimal = (x) => String(Number(x.toPrecision(Math.abs(x) < 1 ? 3 : 5)));
+
+// 0% and 100% are kept for the impossible and the certain.
+function percent(p, exact = true) {
+  if (exact && (p === 0 || p === 1)) return 100 * p + "%";
+  return p < 0.001 ? "<0.1%" : p > 0.999 ? ">99.9%" : (100 * p).toFixed(1) + "%";
+}
+
+function signed(share) {
+  const x = Number(share), size = Math.abs(x);
+  if (Number.isNaN(x)) return "?";
+  const digits = size === Infinity ? "∞" : size < 1000 ? size.toFixed(2) : size.toExponential(0);
+  return (x > 0 ? "+" : x < 0 ? "−" : "") + digits;
+}
+
+function bar(from, to, attributes = {}) {
+  const node = html("i", attributes);
+  Object.assign(node.style, { left: 100 * from + "%", width: 100 * (to - from) + "%" });
+  return node;
+}
+
+function fillTable(id, headings, lines) {
+  const head = html("tr", {}, ...headings.map((heading) => html("th", { scope: "col" }, heading)));
+  byId(id).replaceChildren(html("thead", {}, head), html("tbody", {}, ...lines));
+}
+
+function slider(id, values) {
+  const position = byId(id).valueAsNumber, text = values[position].toLocaleString("en");
+  byId(id + "-value").textContent = text;
+  byId(id).setAttribute("aria-valuetext", text);
+  return position;
+}
+
+function chosenRow() {
+  if (!lesson.choices) return byId("row").selectedIndex;
+  return cellMenus.reduce((row, menu) => row * menu.length + menu.selectedIndex, 0);
+}
+
+function showRow(row, size) {
+  [...byId("training").tBodies[0].rows].forEach((line, i) => {
+    line.className = i < size ? "" : "unlearned";
+    line.cells[0].textContent = i < size ? "yes" : "not yet";
+  });
+  if (lesson.choices) return;
+  byId("truth").textContent = lesson.truths[row];
+  byId("cells").replaceChildren(
+    ...lesson.rows[row].flatMap((cell, j) => [html("dt", {}, lesson.columns[j]), html("dd", {}, cell)]),
+  );
+}
+
+function verdict({ proba: [mle, , bayes], lower, upper, zeros }, size) {
+  const likeliest = (classes) => classes.reduce((a, b) => (bayes[b] > bayes[a] ? b : a));
+  const all = [...bayes.keys()], ruledOut = all.filter((k) => zeros[k] !== null);
+  const k = likeliest(ruledOut.length ? ruledOut : all);
+  const range = `${percent(lower[k], false)} to ${percent(upper[k], false)}`;
+  if (!ruledOut.length) {
+    return [
+      "No count is zero, so no class is ruled out.",
+      `For ${quoted(k)}, MLE says ${percent(mle[k])} and Bayes says ${percent(bayes[k])}, with an ` +
+        `interval of ${range}. Drag the training rows, and watch the interval change.`,
+    ];
+  }
+  const cause = `No ${quoted(k)} row so far has ${lesson.clues[zeros[k]]}`;
+  const remedy = `Bayes adds a little to every count, and says ${percent(bayes[k])}.`;
+  if (ruledOut.length === all.length) {
+    return ["MLE calls every class impossible.", `${cause}, and the others have zeros too, so MLE falls back on how common each class is. ${remedy}`];
+  }
+  return [
+    `After ${rows(size)}, MLE calls ${quoted(k)} impossible.`,
+    `${cause}, and one zero overrules all else. ${remedy} Now drag the training rows.`,
+  ];
+}
+
+function showPredictions(answer, size) {
+  const [headline, reason] = verdict(answer, size);
+  byId("verdict").replaceChildren(html("b", {}, headline), " " + reason);
+  byId("verdict").className = answer.zeros.some((clue) => clue !== null) ? "alarm" : "";
+  byId("agreement").hidden = lesson.parameters.some(({ kind }) => kind !== "level");
+  const noAnswer = !answer.zeros.includes(null);
+  answer.proba.forEach((proba, e) => {
+    const chances = proba.map((p, k) => {
+      const track = html("div", { class: "track" }, bar(0, p));
+      const figure = html("b", { class: p === 0 ? "zero" : "" }, percent(p));
+      const remark = html("small", {}, p === 0 ? "impossible" : e === 0 && noAnswer ? "0 ÷ 0: a fallback" : "");
+      if (ESTIMATES[e] === "Bayes") {
+        track.append(bar(answer.lower[k], answer.upper[k], { class: "interval" }));
+        remark.append(`${percent(answer.lower[k], false)} to ${percent(answer.upper[k], false)}`);
+      }
+      return html("div", { class: "chance", style: colour(k) }, className(k), figure, track, remark);
+    });
+    byId("proba-" + e).replaceChildren(...chances);
+  });
+}
+
+function countCell(kind, figures) {
+  if (!figures) return html("td", {}, "not met yet");
+  const [count, total, mle, map] = figures;
+  const text = kind !== "mean" ? `${count} of ${total}` : count ? `mean ${decimal(mle)}` : "no value yet";
+  const zero = kind !== "mean" && mle === 0;
+  return html("td", { class: zero ? "zero" : "" }, text, html("small", {}, "MAP " + decimal(map)));
+}
+
+function showCounts(fit, row, size) {
+  const line = (name, cells) => html("tr", {}, html("th", { scope: "row" }, name), ...cells);
+  const totals = lesson.classCounts[size].map((n) => html("td", {}, `${n} of ${lesson.sizes[size]}`));
+  const clues = lesson.parametersOfRow[row].map((p) => {
+    const { name, kind } = lesson.parameters[p];
+    return line(name, lesson.classes.map((_, k) => countCell(kind, fit.parameters[p]?.[k])));
+  });
+  const headings = ["Clue", ...lesson.classes.map((_, k) => className(k))];
+  fillTable("counts", headings, [line("rows of this class", totals), ...clues]);
+}
+
+function chart([count, total, mle, map, before, after], k, [left, right], top, kind) {
+  const [prior, posterior] = [lesson.curves[before], lesson.curves[after]];
+  const MARGIN = 10, WIDTH = 280, FLOOR = 104, HEIGHT = 98;
+  const x = (value) => MARGIN + WIDTH * Math.min(Math.max((value - left) / (right - left), 0), 1);
+  const trace = ({ span: [from, to], peak, thousandths: heights }) => {
+    const y = (height) => FLOOR - HEIGHT * Math.min((height * peak) / 1000 / top, 1);
+    const middles = heights.map((height, i) => [x(from + ((to - from) * (i + 0.5)) / heights.length), y(height)]);
+    return middles.join(" ");
+  };
+  const [from, to] = posterior.span.map((end) => [x(end), FLOOR]);
+  const [low, high] = posterior.interval.map((end) => (kind === "mean" || end > 1e-6 ? decimal(end) : "0"));
+  const ticks = [["start", left], ["middle", (left + right) / 2], ["end", right]];
+  const picture = svg(
+    "svg", { viewBox: "0 0 300 128", role: "img", "aria-label": "Prior and posterior for " + quoted(k) },
+    svg("polygon", { class: "posterior", points: `${from} ${trace(posterior)} ${to}` }),
+    svg("polyline", { class: "prior", points: trace(prior) }),
+    svg("path", { class: "axis", d: `M${MARGIN} ${FLOOR}h${WIDTH}` }),
+    ...ticks.map(([anchor, value]) => svg("text", { x: x(value), y: 124, "text-anchor": anchor }, decimal(value))),
+    mle === null || !total ? "" : svg("circle", { class: "mle", cx: x(mle), cy: FLOOR, r: 7 }),
+    svg("path", { d: `M${x(map)} ${FLOOR - 5}l5 5-5 5-5-5z` }),
+  );
+  const seen = kind === "mean" ? rows(count) : `${count} of ${total}`;
+  const figures = `MLE ${total ? decimal(mle) : "none"}, MAP ${decimal(map)}, interval ${low} to ${high}`;
+  const caption = html("figcaption", {}, className(k), `, after ${seen}`);
+  return html("figure", { style: colour(k) }, caption, picture, html("div", { class: "hint" }, figures));
+}
+
+function showCurves(fit, row) {
+  const offered = lesson.parametersOfRow[row];
+  const sameColumn = (p) => lesson.parameters[p].column === lesson.parameters[followed]?.column;
+  const p = offered.includes(followed) ? followed : offered.find(sameColumn) ?? offered[0];
+  byId("clue").replaceChildren(...offered.map((each) => new Option(lesson.parameters[each].name, each, false, each === p)));
+  byId("clue").disabled = !offered.length;
+  const figures = fit.parameters[p];
+  if (!figures) {
+    byId("question").textContent = offered.length ? "No training row has this word yet." : "This row has no clue to show.";
+    return byId("curves").replaceChildren();
+  }
+  const { name, kind, range } = lesson.parameters[p];
+  byId("question").textContent = {
+    level: `In each class, what fraction of all rows, seen or not, have ${name}?`,
+    word: `In each class, what fraction of all words are ${name}?`,
+    mean: `In each class, what is the mean of ${name}?`,
+  }[kind];
+  const farthest = Math.max(...figures.flatMap((each) => [each[2], lesson.curves[each[5]].span[1]]));
+  // The classes share a scale, but one spike must not flatten the other curves.
+  const peaks = figures.map((each) => lesson.curves[each[5]].peak);
+  const tallest = Math.max(...peaks, lesson.curves[figures[0][4]].peak);
+  const axis = kind === "word" ? [0, farthest] : range;
+  byId("curves").replaceChildren(...figures.map((each, k) => chart(each, k, axis, Math.min(tallest, 3 * peaks[k]), kind)));
+  byId("off-peak").hidden = kind === "mean";
+}
+
+function showShares({ pair: [target, against], shares, total }) {
+  const widest = Math.max(2, ...shares.map((line) => Math.abs(line[3])));
+  const cells = (values) => values.map((x) => html("td", { class: Number.isFinite(x) ? "" : "zero" }, signed(x)));
+  const lines = shares.map(([clue, ...values]) => {
+    const end = 0.5 + values[2] / widest / 2;
+    const style = colour(end > 0.5 ? target : against);
+    const track = html("div", { class: "track", style }, bar(Math.min(end, 0.5), Math.max(end, 0.5)));
+    return html("tr", {}, html("th", { scope: "row" }, lesson.clues[clue], track), ...cells(values));
+  });
+  const sum = html("tr", { class: "total" }, html("th", { scope: "row" }, "Total"), ...cells(total));
+  const sides = [html("span", {}, "− favours ", className(against)), html("span", {}, "+ favours ", className(target))];
+  byId("sides").replaceChildren(...sides);
+  fillTable("shares", ["Clue", ...ESTIMATES], [...lines, sum]);
+  byId("undefined").hidden = total[0] !== "NaN";
+}
+
+function showDecisions(answer, cost) {
+  const costly = byId("costly").selectedIndex, steps = lesson.costs.length;
+  const parts = ESTIMATES.flatMap((estimate, e) => {
+    const start = (costly * ESTIMATES.length + e) * steps;
+    const chosen = [...lesson.decisions[answer.decisions].slice(start, start + steps)].map(Number);
+    const boxes = chosen.map((k, c) =>
+      html("span", { class: c === cost ? "now" : "", style: colour(k), title: lesson.classes[k] }, lesson.costs[c]));
+    return [
+      html("div", { class: "decision" }, html("b", {}, estimate), " decides ", className(chosen[cost])),
+      html("div", { class: "strip", "aria-hidden": true }, ...boxes),
+    ];
+  });
+  byId("decisions").replaceChildren(...parts);
+  byId("stuck").hidden = answer.proba[0][costly] !== 0;
+}
+
+function show() {
+  const size = slider("size", lesson.sizes), row = chosenRow();
+  const fit = lesson.fits[size][slider("strength", lesson.strengths)], answer = fit.answers[row];
+  showRow(row, lesson.sizes[size]);
+  showPredictions(answer, lesson.sizes[size]);
+  showCounts(fit, row, size);
+  showCurves(fit, row);
+  showShares(answer);
+  showDecisions(answer, slider("cost", lesson.costs));
+}
+
+function start({ size, strength, row, costly, cost }) {
+  for (const [id, value] of Object.entries({ size, strength, cost })) byId(id).value = value;
+  byId("costly").selectedIndex = costly;
+  if (!lesson.choices) byId("row").selectedIndex = row;
+  cellMenus.reduceRight((rest, menu) => {
+    menu.selectedIndex = rest % menu.length;
+    return Math.floor(rest / menu.length);
+  }, row);
+  const { parameters } = lesson.fits[size][strength];
+  followed = lesson.parametersOfRow[row].find((p) => parameters[p]?.[costly][0] === 0);
+  for (const type of ["input", "change"]) {
+    document.addEventListener(type, ({ target }) => {
+      if (target.id === "clue") followed = Number(target.value);
+      show();
+    });
+  }
+  show();
+}
+
+start(lesson.opening);
