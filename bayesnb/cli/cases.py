@@ -72,14 +72,14 @@ class Cases:
         if self.to_workbook:
             wanted = list(range(len(file.names.all)))
         self.survey = Survey(file, wanted, sample=False)
-        self._frames = frames_for(model, self.survey, self.positions)
+        self.frames = frames_for(model, self.survey, self.positions)
 
     def parts(self, step: int) -> Iterator[Part]:
         """Cut the rows into equal parts, whatever the batches that the file's form gives."""
         pending = None
         for batch in self.survey.batches("Predicting", not self.to_terminal):
-            X, start = self._frames.frame(batch), 0
-            texts = pa.table({str(j): cells for j, cells in batch.cells.items()})
+            X, start = self.frames.frame(batch), 0
+            texts = pa.table({"line": batch.lines} | {str(j): c for j, c in batch.cells.items()})
             if pending is not None:
                 X, texts = pd.concat([pending.X, X]), pa.concat_tables([pending.texts, texts])
                 start = pending.start
@@ -103,7 +103,8 @@ class Cases:
 
     def finish(self, shown_rows: int) -> None:
         """Say what was met and written. A terminal was given only so many rows."""
-        for column, levels in self._frames.new_levels():
+        self.frames.note_doubts()
+        for column, levels in self.frames.new_levels():
             note(
                 f"Column {shown(column)} has levels never learned, read as empty: {listed(levels)}."
             )

@@ -1,6 +1,7 @@
 """`bayesnb compare`."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from bayesnb.cli.reading.files import ReadingOptions
 from bayesnb.cli.show import MOST_LISTED_CLASSES
 from bayesnb.cli.terminal import Figure, print_aligned, readable, say_aligned
 from bayesnb.cli.training import Plan, plan_training
+from bayesnb.models.input_warnings import UnseenValuesWarning
 from bayesnb.support.atomic import replacing
 from bayesnb.support.checks import listed, shown
 from bayesnb.support.indexing import as_objects
@@ -43,11 +45,15 @@ def run_compare(
     for column, reason in plan.dropped.items():
         note(f"Column {shown(column)} is dropped: {reason}.")
     say(f"Comparing on {counted(len(examples.y), 'row')}, in {FOLDS} folds.")
-    results = cross_validate(examples, plan, model_names, with_intervals=report is not None)
-    _print_scores(results, by_cost=loss is not None)
-    if loss:
-        _say_confusion(results[0])
-    if report:
+    # Held-out rows come from the same file, so they cannot be written in another way.
+    with warnings.catch_warnings(action="ignore", category=UnseenValuesWarning):
+        results = cross_validate(examples, plan, model_names, with_intervals=report is not None)
+        _print_scores(results, by_cost=loss is not None)
+        if loss:
+            _say_confusion(results[0])
+            say(examples.baseline(results[0].scores["cost"]))
+        if not report:
+            return
         from bayesnb.cli.report import render_report
 
         page = render_report(data.name, plan, examples, results)

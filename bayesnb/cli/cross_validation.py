@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
 from bayesnb.cli.console import note, progress
+from bayesnb.cli.terminal import readable
 from bayesnb.cli.training import Plan
 from bayesnb.estimators.comparison import held_out_log_proba, measures, stratified_folds
 from bayesnb.results.decision import least_risk
@@ -31,6 +32,17 @@ class Examples:
         labels = self.target.labels
         self.loss = None if loss is None else loss.iloc[find_labels(loss.index.to_numpy(), labels)]
         self.folds = list(stratified_folds(self.target, FOLDS, np.random.default_rng(SEED)))
+
+    def baseline(self, cost: float) -> str:
+        """Set the cheapest model's cost against that of the best single action."""
+        assert self.loss is not None
+        costs = self.loss.iloc[self.target.codes].mean()
+        beaten = cost < costs.min() and not np.isclose(cost, costs.min(), atol=0)
+        verdict = f"The model saves {readable(costs.min() - cost)} a row."
+        return (
+            f'With no model, "{costs.idxmin()}" for every row costs {readable(costs.min())} a row. '
+            + (verdict if beaten else "No model beats that.")
+        )
 
 
 class Prediction(NamedTuple):

@@ -10,6 +10,7 @@ from bayesnb.cli.console import counted, note
 from bayesnb.cli.reading.files import DataFile, ReadingOptions, open_data
 from bayesnb.cli.reading.frames import Frames
 from bayesnb.cli.reading.names import Names, tidy
+from bayesnb.cli.reading.ranges import UsualRange
 from bayesnb.cli.reading.survey import Survey
 from bayesnb.estimators.access import notes_of, state_of
 from bayesnb.families.categorical import CategoricalTerm
@@ -115,4 +116,7 @@ def frames_for(model: Any, survey: Survey, positions: dict[Any, int]) -> Frames:
     for column, j in positions.items():
         if families[column] is not None:
             frames.add(column, j, families[column], levels.get(column, ()), column in any_label)
+    for column, deciles in state_of(model).schema.deciles.items():
+        if positions.get(column) in frames.numeric and deciles[0] < deciles[-1]:
+            frames.ranges[column] = UsualRange(deciles[0], deciles[-1])
     return frames

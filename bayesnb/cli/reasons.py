@@ -1,6 +1,7 @@
 """The lines of an explanation as sentences, such as: Housing is rent, which points to "no"."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,8 @@ import pandas as pd
 
 from bayesnb.calibration.stack_shares import REST_LINE
 from bayesnb.cli.cases import Cases, Part
+from bayesnb.cli.reading.frames import DATES
+from bayesnb.cli.reading.numbers import EXPONENTS
 from bayesnb.cli.terminal import as_a_value, clipped
 from bayesnb.estimators.access import state_of
 from bayesnb.families.multinomial import LENGTH_LINE
@@ -79,6 +82,10 @@ def deciding_classes(proba: Array, loss: Array) -> Array:
 def sentences(model: Any, cases: Cases, part: Part, lines: pd.DataFrame) -> list[str]:
     families, named = model.families_, hasattr(model, "feature_names_in_")
     cells = {column: part.cells(j).to_pylist() for column, j in cases.positions.items()}
+    for column, unit in cases.frames.units.items():
+        j = cases.positions.get(column)
+        if j in cases.frames.numeric and not cases.survey.profiles[j].dressed and unit != DATES:
+            cells[column] = [_in_unit(x, unit) for x in part.X[column].tolist()]
     deciles, said = state_of(model).schema.deciles, []
     fields = (lines[name].tolist() for name in ("row", "target", "against", "column", "value"))
     for row, target, against, column, value, odds in zip(*fields, lines["log_odds"], strict=True):
@@ -110,13 +117,23 @@ def _of_words(name: str, word: Any) -> str:
     return f'{name} contains "{clipped(str(word), LONGEST_VALUE)}"'
 
 
+def _in_unit(x: float, unit: str) -> str | None:
+    if x != x:
+        return None
+    if unit in EXPONENTS:
+        return as_a_value(x / float(f"1{EXPONENTS[unit]}")) + unit
+    digits = f"{abs(x):,.15g}" if x.is_integer() or round(x, 2) != x else f"{abs(x):,.2f}"
+    is_symbol = unicodedata.category(unit[-1]) == "Sc"
+    return "-" * (x < 0) + (unit + digits if is_symbol else f"{digits} {unit}")
+
+
 def _as_written(text: str | None, value: Any) -> str:
     """Keep the file's own spelling, with any unit, but for a bare number's excess of digits."""
     if text is None:
         return "not given"
     if isinstance(value, float) and re.fullmatch(r"-?\d{5,}|-?\d+\.(\d{1,2}|\d{4,})", text):
         return as_a_value(value)
-    return clipped(" ".join(text.split()), LONGEST_VALUE)
+    return clipped(" ".join(text.removesuffix(" 00:00:00").split()), LONGEST_VALUE)
 
 
 def _among_others(value: Any, deciles: Array | None) -> str:

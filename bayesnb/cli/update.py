@@ -98,6 +98,7 @@ def _update(
     if _version(model_path) != version:  # `fit` and `save` take no lock.
         raise ValueError(f"{model_path} changed while this update ran. Run the update again.")
     model.save(model_path)
+    frames.note_doubts()
     if frames.classes.new:
         note(f"New classes: {listed(frames.classes.new)}.")
     for column, levels in frames.new_levels():

@@ -109,7 +109,7 @@ def _width(column: Column) -> int:
             return 0 if value is None else cell_len(str(value)[:WIDEST])
         if column.number_format == "General":
             return len(f"{value:.10g}")
-        return len(f"{value:,.0f}") + len(column.number_format.removeprefix("#,##0"))
+        return len(f"{value:,.0f}") + len(column.number_format.split(";")[0].replace("#,##0", ""))
 
     widths = [cell_len(column.name) + 1, *map(width, column.values[:MEASURED_ROWS])]
     return min(WIDEST, max(NARROWEST, *widths) + 4)

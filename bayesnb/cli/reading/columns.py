@@ -42,6 +42,8 @@ class LabelReader:
     ----------
     new : dict
         The levels met that were not known, in order. Past the limit, `learning` refuses them.
+    recased : dict
+        The texts met that differ from just one known level only in case, each with that level.
     """
 
     def __init__(
@@ -61,7 +63,11 @@ class LabelReader:
         self._spelled |= {tidy(str(level)): level for level in known}
         if self.cell_type != "string":
             self._spelled = {}
+        self._folded: dict[str, set[Any]] = {}
+        for text, level in self._spelled.items():
+            self._folded.setdefault(text.casefold(), set()).add(level)
         self.new: dict[Any, None] = {}
+        self.recased: dict[str, Any] = {}
 
     def _numbers(self, cells: Any) -> Any:
         return numbers.number_texts(numbers.plain_digits(cells), self._mark)
@@ -85,11 +91,18 @@ class LabelReader:
             )
         return np.fromiter([*labels, None], dtype=object)[encoded.indices.fill_null(-1).to_numpy()]
 
+    def _level(self, text: str) -> Any:
+        for spelling in (text, text.removesuffix(" 00:00:00")):
+            if spelling in self._spelled:
+                return self._spelled[spelling]
+        if len(alike := self._folded.get(text.casefold(), ())) == 1:
+            return self.recased.setdefault(text, *alike)
+        return text
+
     def _labels(self, distinct: Any) -> list[Any]:
         texts = [tidy(text) for text in distinct.to_pylist()]
         if self.cell_type == "string":
-            spelled = self._spelled
-            return [spelled.get(t, spelled.get(t.removesuffix(" 00:00:00"), t)) for t in texts]
+            return list(map(self._level, texts)) if self._spelled else texts
         digits = self._numbers(distinct).to_pylist()
         gaps = numbers.are_gaps(distinct).to_pylist()
         return [

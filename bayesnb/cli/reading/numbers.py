@@ -89,6 +89,16 @@ def unit_name(unit: str) -> str:
     return unit.replace(NO_UNIT, "")
 
 
+def unit_of_format(number_format: str) -> str:
+    """Name the percent or currency sign that a spreadsheet's number format shows, if any."""
+    # _x and *x are padding, and [$€-407] is € in one locale.
+    shown = re.sub(r"[_*].|\[\$([^]-]*)[^]]*]", r"\1", number_format.split(";")[0])
+    if "%" in re.sub(r'"[^"]*"|\\.', "", shown):
+        return "%"
+    sign = regex.search(r"[A-Z]{0,2}\p{Sc}", unicodedata.normalize("NFKC", shown))
+    return sign[0] if sign else ""
+
+
 def is_sign(unit: str) -> bool:
     """Whether a unit is money or a percentage, and so cannot be part of a label."""
     signs = any(c in EXPONENTS or unicodedata.category(c) == "Sc" for c in unit)

@@ -10,7 +10,7 @@ from bayesnb.cli.console import counted, note
 from bayesnb.cli.limits import MOST_CLASSES
 from bayesnb.cli.reading.files import Batch, DataFile
 from bayesnb.cli.reading.profile import Profile, Tally
-from bayesnb.cli.reading.totals import WORD, Totals
+from bayesnb.cli.reading.totals import MEAN_WORD, WORD, Totals, is_sparse
 from bayesnb.families.inference import SAMPLE
 from bayesnb.support.checks import shown
 from bayesnb.tables.spelling import BOOLEANS
@@ -49,7 +49,10 @@ class Survey:
         if last is None:
             lack = "rows below its header" if target is None else "row with a class"
             raise ValueError(f"{file.path} has no {lack}.")
-        self._refuse_totals(totals.find_at_top() or self._named_total(last))
+        self._refuse_totals(totals.find_at_top() or self._named_last(last, WORD))
+        # Only a note, since "average" is also a common label.
+        if (line := self._named_last(last, MEAN_WORD)) and is_sparse(last, -1):
+            note(f"In {file.path}, {file.place(line)} may be a row of means. If so, delete it.")
         if (skipped := self._unlabelled).count:
             note(
                 f"Skipped {counted(skipped.count, 'row')} with no class, the first in "
@@ -81,10 +84,10 @@ class Survey:
             "measurement: give --target a column of classes."
         )
 
-    def _named_total(self, batch: Batch) -> int | None:
-        """Return the last line if it starts with a word for totals, though it may hold means."""
+    def _named_last(self, batch: Batch, word: str) -> int | None:
+        """Return the last line if it starts with such a word, whatever its numbers."""
         cells = next((each for each in batch.cells.values() if each[-1].is_valid), None)
-        if cells is None or not re.fullmatch(rf"(?i)({WORD})[:：]?", text := cells[-1].as_py()):
+        if cells is None or not re.fullmatch(rf"(?i)({word})[:：]?", text := cells[-1].as_py()):
             return None
         is_lone = self.rows > 2 and cells.to_pylist().count(text) == 1
         return int(batch.lines[-1]) if is_lone else None
@@ -92,8 +95,8 @@ class Survey:
     def _refuse_totals(self, line: int | None) -> None:
         if line is not None:
             raise ValueError(
-                f"In {self.file.path}, {self.file.place(line)} looks like a row of totals. Delete "
-                "it, and any others like it."
+                f"In {self.file.path}, {self.file.place(line)} looks like a row of totals or "
+                "means. Delete it, and any others like it."
             )
 
     @cached_property

@@ -35,6 +35,8 @@ class Source(ABC):
         The positions that the format declares to be categorical.
     marks : dict
         By position, the decimal mark with which typed numbers were written out.
+    number_formats : dict
+        By position, the format with which a workbook shows the column's numbers or dates.
     usual_mark : str or None
         The decimal mark of a number like 1.234, where the format leaves no real doubt.
     """
@@ -50,6 +52,7 @@ class Source(ABC):
         self.types: dict[int, str] = {}
         self.categories: set[int] = set()
         self.marks: dict[int, str] = {}
+        self.number_formats: dict[int, str] = {}
 
     @abstractmethod
     def blocks(self, after: int, header: list[str], size: int) -> Iterator[Block]:

@@ -2,11 +2,14 @@
 
 import datetime as dt
 import io
+import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import pyarrow as pa
@@ -51,6 +54,7 @@ class Workbook(Source):
                 self._merged = list(ods_merged_ranges(archive, title))
             elif archive and "xl/workbook.xml" in members:
                 self._faulty = dict(xlsx_faulty_cells(archive, title))
+        self._xlsx, self._title = stored if "xl/workbook.xml" in members else None, title
         self.head = _first_rows(self._grid)
         self.tall = {top + 1 for (top, _), (bottom, _) in self._merged if bottom == top + 1}
 
@@ -99,11 +103,35 @@ class Workbook(Source):
             self._fill_merged(after)
             self._report_faulty(after, header)
             self._choose_marks(after)
+            # The values are already read, and a fault in the styles must not cost them.
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                self._read_number_formats(after)
         marks = [self.marks.get(j, ".") for j in range(len(header))]
         rows = enumerate(self._grid[after:], after + 1)
         for block in in_blocks(((n, list(map(_text, row, marks))) for n, row in rows), size):
             self.share_read = block[0][-1] / len(self._grid)
             yield block
+
+    def stored(self, position: int, lines: Sequence[int]) -> list[Any]:
+        return [self._grid[line - 1][position] for line in lines]
+
+    def _read_number_formats(self, after: int) -> None:
+        """Take a column's commonest format in the first rows, unless they show two units."""
+        if self._xlsx is None:
+            return
+        import openpyxl
+
+        formats = defaultdict(list)
+        with closing(openpyxl.load_workbook(self._xlsx, read_only=True, data_only=True)) as book:
+            book[self._title].reset_dimensions()
+            for row in book[self._title].iter_rows(after + 1, after + SAMPLED_ROWS):
+                for j, cell in enumerate(row):
+                    if cell.value is not None and cell.data_type in "nd":
+                        formats[j].append(cell.number_format)
+        for j, found in formats.items():
+            units = set(map(numbers.unit_of_format, set(found))) - {""}
+            if len(units) < 2 and mode(found) != "General":
+                self.number_formats[j] = mode(found)
 
     def _fill_merged(self, after: int) -> None:
         """A cell merged downwards is the value of every row that it covers."""
