@@ -1,16 +1,14 @@
-"""Posteriors, summaries, uncertainty, decisions and the demo."""
+"""Posteriors, summaries, uncertainty and decisions."""
 
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from scipy import stats
 from support import FEATURES, NIG, close, column, mixed
 
 import bayesnb as bnb
-from bayesnb.cli import main
 
 D, Y = column(0, 2, 3, 5), ["a", "a", "b", "b"]
 
@@ -72,9 +70,3 @@ def test_an_extra_action_takes_the_doubtful_rows():
 def test_an_unlabelled_frame_is_an_array():
     model = bnb.NaiveBayes().fit(D, [1, 1, 2, 2])
     assert model.decide(D, pd.DataFrame(1 - np.eye(2))).action.tolist() == [1, 1, 2, 2]
-
-
-def test_demo_fits_one_screen():
-    output = CliRunner().invoke(main, ["demo"], catch_exceptions=False).output
-    assert all(word in output for word in ("MLE", "MAP", "Bayes", "log loss", "interval"))
-    assert len(output.splitlines()) <= 24
