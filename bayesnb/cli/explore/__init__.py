@@ -2,6 +2,7 @@
 
 import warnings
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,16 @@ def run_explore(data: Path | None, target: str | None, out: Path, **options: Any
 def _contents(lesson: Lesson) -> dict[str, Any]:
     # The page itself explains what the library warns of here, such as a row that MLE rules out.
     with warnings.catch_warnings(action="ignore"), progress("Working out the answers") as advance:
-        answers, parameters, fits = Answers(lesson.rows), Parameters(lesson), []
-        for size in lesson.sizes:
-            models = [lesson.fit(size, strength) for strength in STRENGTHS]
-            fits.append(
-                [{"answers": answers.of(m), "parameters": parameters.of(m)} for m in models]
-            )
-            advance(len(fits) / len(lesson.sizes))
+        models = [[lesson.fit(size, s) for s in STRENGTHS] for size in lesson.sizes]
+        answers, fits = Answers(lesson.rows), []
+        for of_size in models:
+            fits.append([{"answers": answers.of(model)} for model in of_size])
+            advance(len(fits) / len(models))
+        start = opening(lesson, fits)
+        first = models[start["size"]][start["strength"]]
+        parameters = Parameters(lesson, first, start["costly"])
+        for fit, model in zip(chain(*fits), chain(*models), strict=True):
+            fit["parameters"] = parameters.of(model)
     listed = lesson.X.iloc[:LISTED_TRAINING_ROWS]
     return {
         "source": cell_text(lesson.source),
@@ -62,7 +66,7 @@ def _contents(lesson: Lesson) -> dict[str, Any]:
         "parametersOfRow": parameters.of_row,
         "curves": parameters.curves,
         "fits": fits,
-        "opening": opening(lesson, [by_strength[STRENGTHS.index(1)] for by_strength in fits]),
+        "opening": start,
     }
 
 

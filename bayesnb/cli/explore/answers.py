@@ -45,8 +45,9 @@ def clues_of(state: State, table: Table) -> list[Clues]:
 def clue_name(column: Any, value: Any, is_word: bool) -> str:
     if not is_word:
         return f"{cell_text(column)} = {cell_text(value)}"
-    word = "its length" if value == LENGTH_LINE else f"“{cell_text(value)}”"
-    return f"{cell_text(column)}: {word}"
+    if value == LENGTH_LINE:
+        return f"the length of {cell_text(column)}"
+    return f"“{cell_text(value)}” in {cell_text(column)}"
 
 
 class Answers:
@@ -104,7 +105,11 @@ def _shares(ids: list[int], scores: Array, pair: Array) -> dict[str, Any]:
         odds = scores[..., pair[0]] - scores[..., pair[1]]
         lines = list(zip(ids, odds, strict=True))
         if len(lines) > MOST_SHARES + 2:
-            ranked = 1 + np.argsort(-np.abs(odds[1:, -1]), kind="stable")
+            strengths = np.abs(odds[:, -1])
+            # The first zero of each class is what the page's headline names.
+            for zeros in np.isneginf(scores[:, 0, pair]).T:
+                strengths[np.flatnonzero(zeros)[:1]] = np.inf
+            ranked = 1 + np.argsort(-strengths[1:], kind="stable")
             kept, rest = ranked[:MOST_SHARES], ranked[MOST_SHARES:]
             lines = [lines[0], *(lines[j] for j in kept), (1, odds[rest].sum(axis=0))]
         total = odds.sum(axis=0)
@@ -130,20 +135,23 @@ def _decisions(proba: Array) -> list[str]:
     return ["".join(map(str, row.ravel().tolist())) for row in chosen]
 
 
-def opening(lesson: Lesson, fits: list[dict[str, Any]]) -> dict[str, int]:
+def opening(lesson: Lesson, fits: list[list[dict[str, Any]]]) -> dict[str, int]:
     """Open where MLE rules out a class that Bayes finds likely, or else where they differ most.
 
-    `fits` has an entry for each size. More rows and fuller rows make a more telling example.
+    `fits` is by size and strength. The example tells more if that class is the true one, the row
+    is full, and every class has several rows.
     """
+    strength = STRENGTHS.index(1)
     filled = lesson.rows.notna().sum(axis=1).tolist()
     class_counts = [lesson.class_counts(size) for size in lesson.sizes]
 
-    def interest(place: tuple[int, ...]) -> tuple[bool, int, float]:
+    def interest(place: tuple[int, ...]) -> tuple[bool, bool, int, float]:
         size, row, k = place
-        answer = fits[size]["answers"][row]
+        answer = fits[size][strength]["answers"][row]
         mle, _, bayes = (proba[k] for proba in answer["proba"])
         return (
             mle == 0 and bayes > 0.05,
+            not lesson.truths or lesson.truths[row] == lesson.classes[k],
             filled[row] if lesson.choices else 0,
             (bayes - mle) * math.log(1 + min(*class_counts[size], 10)),
         )
@@ -151,7 +159,7 @@ def opening(lesson: Lesson, fits: list[dict[str, Any]]) -> dict[str, int]:
     size, row, k = max(np.ndindex(len(fits), len(filled), len(lesson.classes)), key=interest)
     return {
         "size": size,
-        "strength": STRENGTHS.index(1),
+        "strength": strength,
         "row": row,
         "costly": k,
         "cost": COSTS.index(1),

@@ -31,6 +31,11 @@ function percent(p, exact = true) {
   return p < 0.001 ? "<0.1%" : p > 0.999 ? ">99.9%" : (100 * p).toFixed(1) + "%";
 }
 
+function interval({ lower, upper }, k) {
+  const [low, high] = [percent(lower[k], false), percent(upper[k], false)];
+  return low === high ? "all " + low : `${low} to ${high}`;
+}
+
 function signed(share) {
   const x = Number(share), size = Math.abs(x);
   if (Number.isNaN(x)) return "?";
@@ -73,16 +78,16 @@ function showRow(row, size) {
   );
 }
 
-function verdict({ proba: [mle, , bayes], lower, upper, zeros }, size) {
+function verdict(answer, size) {
+  const { proba: [mle, , bayes], zeros } = answer;
   const likeliest = (classes) => classes.reduce((a, b) => (bayes[b] > bayes[a] ? b : a));
   const all = [...bayes.keys()], ruledOut = all.filter((k) => zeros[k] !== null);
   const k = likeliest(ruledOut.length ? ruledOut : all);
-  const range = `${percent(lower[k], false)} to ${percent(upper[k], false)}`;
   if (!ruledOut.length) {
     return [
       "No count is zero, so no class is ruled out.",
-      `For ${quoted(k)}, MLE says ${percent(mle[k])} and Bayes says ${percent(bayes[k])}, with an ` +
-        `interval of ${range}. Drag the training rows, and watch the interval change.`,
+      `For ${quoted(k)}, MLE says ${percent(mle[k])} and Bayes says ${percent(bayes[k])} ` +
+        `(interval: ${interval(answer, k)}). Drag the training rows, and watch the interval change.`,
     ];
   }
   const cause = `No ${quoted(k)} row so far has ${lesson.clues[zeros[k]]}`;
@@ -109,7 +114,7 @@ function showPredictions(answer, size) {
       const remark = html("small", {}, p === 0 ? "impossible" : e === 0 && noAnswer ? "0 ÷ 0: a fallback" : "");
       if (ESTIMATES[e] === "Bayes") {
         track.append(bar(answer.lower[k], answer.upper[k], { class: "interval" }));
-        remark.append(`${percent(answer.lower[k], false)} to ${percent(answer.upper[k], false)}`);
+        remark.append(interval(answer, k));
       }
       return html("div", { class: "chance", style: colour(k) }, className(k), figure, track, remark);
     });
@@ -129,8 +134,9 @@ function showCounts(fit, row, size) {
   const line = (name, cells) => html("tr", {}, html("th", { scope: "row" }, name), ...cells);
   const totals = lesson.classCounts[size].map((n) => html("td", {}, `${n} of ${lesson.sizes[size]}`));
   const clues = lesson.parametersOfRow[row].map((p) => {
-    const { name, kind } = lesson.parameters[p];
-    return line(name, lesson.classes.map((_, k) => countCell(kind, fit.parameters[p]?.[k])));
+    const { name, kind, column } = lesson.parameters[p];
+    const clue = kind === "mean" ? `${name} = ${lesson.rows[row][column]}` : name;
+    return line(clue, lesson.classes.map((_, k) => countCell(kind, fit.parameters[p]?.[k])));
   });
   const headings = ["Clue", ...lesson.classes.map((_, k) => className(k))];
   fillTable("counts", headings, [line("rows of this class", totals), ...clues]);
@@ -177,7 +183,7 @@ function showCurves(fit, row) {
   const { name, kind, range } = lesson.parameters[p];
   byId("question").textContent = {
     level: `In each class, what fraction of all rows, seen or not, have ${name}?`,
-    word: `In each class, what fraction of all words are ${name}?`,
+    word: `In each class, how common is ${name}, as a fraction of all its words?`,
     mean: `In each class, what is the mean of ${name}?`,
   }[kind];
   const farthest = Math.max(...figures.flatMap((each) => [each[2], lesson.curves[each[5]].span[1]]));

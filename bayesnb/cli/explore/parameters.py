@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from bayesnb.cli.console import cell_text
-from bayesnb.cli.explore.answers import CI_PROB, clue_name, clues_of
+from bayesnb.cli.explore.answers import CI_PROB, Clues, clue_name, clues_of
 from bayesnb.cli.explore.lesson import Lesson
 from bayesnb.estimators.access import state_of
 from bayesnb.estimators.naive import NaiveBayes
@@ -31,20 +31,27 @@ class Parameters:
     `of_row` lists each row's parameters by position, and `of` refers to `curves` in the same way.
     """
 
-    def __init__(self, lesson: Lesson) -> None:
+    def __init__(self, lesson: Lesson, first: NaiveBayes, k: int) -> None:
+        """The page opens on the model `first`, and must show what rules class `k` out there."""
         self._lesson, self.curves = lesson, list[dict[str, Any]]()
         self._kinds = {name: KINDS[type(family)] for name, family in lesson.families.items()}
         self._betas: dict[tuple[float, float], int] = {}
         self._places: dict[tuple[str, Any], int] = {}
-        state, names = state_of(lesson.fit(len(lesson.y), 1)), lesson.X.columns
-        self.of_row = []
-        for clues in clues_of(state, state.read(lesson.rows, "NaiveBayes")):
-            words = [c for c in clues if self._kinds[names[c[0]]] == "word"]
-            words.sort(key=lambda clue: (clue[1] == LENGTH_LINE, -np.ptp(clues[clue][-1])))
-            left_out = {*words[MOST_WORDS:], *(c for c in words if c[1] == LENGTH_LINE)}
-            self.of_row.append(
-                [self._place(names[j], v) for j, v in clues if (j, v) not in left_out]
-            )
+        states = state_of(lesson.fit(len(lesson.y), 1)), state_of(first)
+        at_last, at_first = (clues_of(s, s.read(lesson.rows, "NaiveBayes")) for s in states)
+        self.of_row = [
+            self._listed(clues, [c for c, score in early.items() if score[0, k] == -np.inf][:1])
+            for clues, early in zip(at_last, at_first, strict=True)
+        ]
+
+    def _listed(self, clues: Clues, needed: list[tuple[int, Any]]) -> list[int]:
+        """List every cell, but of the words only the most telling and those `needed`."""
+        names = self._lesson.X.columns
+        of_texts = {clue for clue in clues if self._kinds[names[clue[0]]] == "word"}
+        words = [clue for clue in clues if clue in of_texts and clue[1] != LENGTH_LINE]
+        words.sort(key=lambda clue: (clue not in needed, -np.ptp(clues[clue][-1])))
+        left_out = of_texts - set(words[:MOST_WORDS])
+        return [self._place(names[j], value) for j, value in clues if (j, value) not in left_out]
 
     def _place(self, column: str, value: Any) -> int:
         key = column, None if self._kinds[column] == "mean" else value

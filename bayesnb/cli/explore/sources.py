@@ -44,7 +44,6 @@ def file_lesson(
     for column, reason in plan.dropped.items():
         note(f"Column {shown(column)} is dropped: {reason}.")
     X, y, notes = _read_rows(plan)
-    # One text that never changes still has words to count, but they tell no class from another.
     varied = [name for name in chosen if X[name].nunique() > 1]
     if not varied:
         raise ValueError(f"{data} has no column whose values differ, beside the target.")
