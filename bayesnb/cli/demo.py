@@ -34,16 +34,16 @@ def run_demo() -> None:
     console = Console(highlight=False)
     console.print(
         f"[bold]Which species is this penguin?[/] Learn from just {TRAINING_ROWS} Palmer penguins, "
-        f"and guess\nthe other {len(y) - TRAINING_ROWS}. The figures are averages over {TRIALS} "
-        f"random choices of those {TRAINING_ROWS}.\n"
+        f"and guess\nthe other {len(y) - TRAINING_ROWS}. The figures average {TRIALS} trials, "
+        f"each with a random {TRAINING_ROWS}.\n"
     )
     console.print(_scores(guesses))
     console.print(
-        f"\nA blunder gives the true species under {BLUNDER:.0%}. Log loss punishes confident "
-        "mistakes,\nwithout limit once the truth is called impossible. "
-        "Accuracy ignores confidence:\n"
-        f"MAP is ahead on it in {sum(lead > 0)} trials and Bayes in {sum(lead < 0)}. "
-        "What Bayes buys is fewer blunders.\n\n"
+        f"\nA blunder gives the true species under {BLUNDER:.0%}. "
+        "Log loss punishes confident errors,\n"
+        "without limit if the truth is called impossible. Accuracy ignores confidence,\n"
+        f"and either can lead on it: MAP did in {sum(lead > 0)} trials, Bayes in {sum(lead < 0)}. "
+        "What Bayes gains\nis that it is less often sure of a wrong answer.\n\n"
         "[bold]Bayes also says which guesses to trust.[/] Each probability (o) has a 90% interval\n"
         "(===), which is wide when more training rows could change the answer.\n"
     )
