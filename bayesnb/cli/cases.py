@@ -40,6 +40,9 @@ class Part(NamedTuple):
     def cells(self, position: int) -> Any:
         return self.texts[str(position)].combine_chunks()
 
+    def written(self, position: int) -> Any:
+        return self.texts[f"written {position}"].combine_chunks()
+
     def rows(self, start: int, stop: int | None = None) -> "Part":
         return Part(self.X.iloc[start:stop], self.texts[start:stop], self.start + start)
 
@@ -79,7 +82,11 @@ class Cases:
         pending = None
         for batch in self.survey.batches("Predicting", not self.to_terminal):
             X, start = self.frames.frame(batch), 0
-            texts = pa.table({"line": batch.lines} | {str(j): c for j, c in batch.cells.items()})
+            texts = pa.table(
+                {"line": batch.lines}
+                | {str(j): cells for j, cells in batch.cells.items()}
+                | {f"written {j}": cells for j, cells in batch.written.items()}
+            )
             if pending is not None:
                 X, texts = pd.concat([pending.X, X]), pa.concat_tables([pending.texts, texts])
                 start = pending.start
@@ -94,7 +101,7 @@ class Cases:
         """Give each row its `--id`, or else its number from 1."""
         if self.id_position is None:
             return pd.Series(part.start + 1 + np.arange(len(part.X)), name="row")
-        names = read_texts(part.cells(self.id_position))
+        names = read_texts(part.written(self.id_position))
         return pd.Series(names, dtype=object, name=self.survey.name(self.id_position))
 
     def write_csv(self, tables: Iterable[pd.DataFrame]) -> None:

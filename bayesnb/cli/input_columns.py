@@ -54,7 +54,7 @@ class InputColumns:
 
     def _values(self, part: Part, position: int) -> tuple[list[Any], str]:
         source, cells = self._survey.file.source, part.cells(position)
-        texts = cells.to_pylist()
+        texts = part.written(position).to_pylist()
         if position in self._readers:
             values = [
                 text if x != x or _TOO_MANY_DIGITS.fullmatch(text) else x

@@ -68,6 +68,13 @@ def test_a_column_that_is_not_read_as_numbers_is_copied_exactly(codes):
             assert [cell.value for cell in copied[name]] == values
 
 
+def test_a_cell_that_is_read_as_empty_is_still_copied():
+    run(*fitting(loans(), "--missing", "NA"))
+    data = write(loans(2).assign(ref=["NA", "DE"], Pay=["NA", "30000"]))
+    assert [cell.value for cell in answers(data)["Pay"]] == ["NA", 30000]
+    assert "\nNA," in run("predict", "model.bnb", data, "--id", "ref").stdout
+
+
 def test_a_workbook_keeps_its_types_and_formats_and_reasons_use_them():
     run("fit", sheet(loans()), "--target", "kind", "--out", "model.bnb")
     table = loans(2).assign(Pay=90_000.5, Rate=0.2582, ref=[7, "1.10"])

@@ -56,16 +56,23 @@ class ReadingOptions:
 
 
 class Batch(NamedTuple):
-    """`cells` holds a column for each position asked for, with null for an empty cell."""
+    """`cells` holds a column for each position asked for, with null for an empty cell.
+
+    `written` holds the same cells before `--missing` emptied any.
+    """
 
     lines: Array
     cells: dict[int, Any]
+    written: dict[int, Any]
 
     def where(self, kept: Array) -> "Batch":
         if kept.all():
             return self
         mask = pa.array(kept)
-        return Batch(self.lines[kept], {j: cells.filter(mask) for j, cells in self.cells.items()})
+        cells = {j: each.filter(mask) for j, each in self.cells.items()}
+        if self.written is self.cells:
+            return Batch(self.lines[kept], cells, cells)
+        return Batch(self.lines[kept], cells, {j: c.filter(mask) for j, c in self.written.items()})
 
 
 def open_data(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> "DataFile":
@@ -109,7 +116,7 @@ class DataFile:
         self.numbered = options.no_header and source.names is None
         self._remembered: dict[tuple[int, ...], list[tuple[Batch, float]]] = {}
         self._header_line, self._noted, self._hint = 0, False, ""
-        self._empty = pa.array(["", *(text.strip() for text in options.missing)])
+        self._missing = [text.strip() for text in options.missing]
         if not (source.names or source.head):
             raise ValueError(f"{self.path} is empty.")
         self._header = source.names or self._find_header(expected)
@@ -182,8 +189,10 @@ class DataFile:
                 kept, headers = ~(empty | again), headers + again.sum()
                 gaps += empty[: np.flatnonzero(kept).max(initial=0)].sum()
             if kept.any():
-                cells = {j: self._tidied(columns[j], j, lines) for j in positions}
-                yield Batch(lines, cells).where(kept)
+                cells = written = {j: self._tidied(columns[j], j, lines) for j in positions}
+                if self._missing:
+                    cells = {j: _emptied(each, self._missing) for j, each in written.items()}
+                yield Batch(lines, cells, written).where(kept)
         for count, kind in [(gaps, "empty row"), (headers, "repeated header")]:
             if count and not self._noted:
                 note(f"Skipped {counted(count, kind)}.")
@@ -201,9 +210,11 @@ class DataFile:
                     f"characters, which is the limit, in {self.place(lines[long])}."
                 )
         cells = pc.utf8_trim_whitespace(cells)
-        if len(self._empty) == 1 and pc.min(pc.binary_length(cells)).as_py():
-            return cells
-        return pc.if_else(pc.is_in(cells, self._empty), NO_TEXT, cells)
+        return cells if pc.min(pc.binary_length(cells)).as_py() else _emptied(cells, [""])
+
+
+def _emptied(cells: Any, texts: list[str]) -> Any:
+    return pc.if_else(pc.is_in(cells, pa.array(texts)), NO_TEXT, cells)
 
 
 def _rows_equal_to(row: Sequence[str], columns: Sequence[Any]) -> Array:
