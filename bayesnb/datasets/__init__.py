@@ -21,6 +21,8 @@ def load_credit() -> tuple[pd.DataFrame, pd.Series]:
     The counts are those of the worked example in moon-hotel's *Machine Learning With Me*. The
     rows are built from the counts, so they say nothing of how the columns go together.
 
+    Examples
+    --------
     >>> X, y = load_credit()
     >>> list(X.columns), int(y.sum())
     (['has_job', 'has_house', 'education'], 10)
@@ -64,6 +66,8 @@ def load_penguins() -> tuple[pd.DataFrame, pd.Series]:
     Collected by Kristen Gorman and the Palmer Station LTER, packaged by Allison Horst, Alison
     Hill and Kristen Gorman, and released under CC0. The year of the visit is left out.
 
+    Examples
+    --------
     >>> X, y = load_penguins()
     >>> X.shape, int(X.isna().sum().sum())
     ((344, 6), 19)

@@ -32,10 +32,10 @@ TYPICAL_ROWS, EXAMPLE_ROWS = 300, 3000
 class AutoBayes(CalibratedClassifier, HasFeatures):
     """The best probabilities that this library can give, with nothing to tune.
 
-    Its members are calibrated, then stacked on their leave-one-out predictions: naive Bayes with
-    families that the data choose, a forest of random partitions with Dirichlet leaves, and a
-    Gaussian process on the numbers and categories, or on a text's characters. `summary` shows
-    their weights. The model keeps up to 20,000 training rows, so that it can go on learning.
+    It combines naive Bayes, with families that the data choose, a forest of random trees, and a
+    Gaussian process, which predicts from similar rows or texts. Each is weighted by how well it
+    predicts a training row from the others, and `summary` shows the weights. The model keeps up
+    to 20,000 training rows, so that it can go on learning.
 
     Parameters
     ----------

@@ -121,10 +121,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of training columns, dropped ones included."""
         return len(self._state.schema.columns)
 
     @property
     def feature_names_in_(self) -> Array:
+        """The names of the training columns, if they had names."""
         if not self._state.schema.named:
             raise AttributeError("The model was fitted on columns with no names.")
         return np.fromiter(self._state.schema.columns, dtype=object)

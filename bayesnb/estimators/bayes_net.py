@@ -21,7 +21,9 @@ from bayesnb.tables.target import find_labels
 
 
 class BayesNet(OneGraphModel):
-    """A directed acyclic graph over the columns, with the class a parent of them all.
+    """A Bayesian network: a graph that says which columns depend on which.
+
+    The graph has no cycles, and every column also depends on the class.
 
     Parameters
     ----------

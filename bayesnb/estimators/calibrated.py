@@ -41,10 +41,10 @@ FOLDS = 5
 
 
 class Calibrated(CalibratedClassifier, HasScorecard):
-    """Temper a model's overconfidence, using its exact leave-one-out scores.
+    """Correct a model's overconfidence, by giving each column's evidence a weight.
 
-    It fits a temperature, a weight for each column shrunk toward that, and class offsets. A
-    text's weight also falls with its length. In an `AODE` the weights are the super-parents'.
+    The weights are those that best predict each training row from the others, so no rows are set
+    aside. A text's weight falls with its length. In an `AODE` the weights go to its graphs.
 
     Parameters
     ----------

@@ -141,6 +141,8 @@ class Explains(Classifier):
     def worked_solution(self, row: Any, loss: Any = None) -> WorkedSolution:
         """Set out one row's prediction as a textbook would, in fractions where counts allow.
 
+        This is for `NaiveBayes` and the models with one graph. The others refuse it.
+
         Parameters
         ----------
         row : sequence, dict, Series, string, or a table with one row

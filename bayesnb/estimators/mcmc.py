@@ -39,9 +39,9 @@ FEWEST_DRAWS_A_ROW = 50
 
 
 class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
-    """Naive Bayes sampled by NUTS, for groups, `StudentT` and `HierarchicalDirichlet`.
+    """Naive Bayes fitted by sampling, for groups, `StudentT` and `HierarchicalDirichlet`.
 
-    Conjugate columns may stand beside those, and stay in closed form. The model cannot be updated:
+    Other columns may stand beside those, and are worked out exactly. The model cannot be updated:
     fit it again.
 
     Parameters
@@ -55,11 +55,6 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
         The column that says which site, branch or annotator a row is from. Class shares and the
         columns' parameters then vary by group, around a population's. An unseen or missing group
         gets the population's prediction.
-
-    Attributes
-    ----------
-    idata_ : ArviZ's container
-        The posterior draws and the sampler's statistics.
 
     Examples
     --------
@@ -103,6 +98,7 @@ class MCMCNaiveBayes(GenerativeClassifier, FittedAtOnce, ExportsToPyMC):
 
     @property
     def idata_(self) -> Any:
+        """The posterior draws and the sampler's statistics, for ArviZ."""
         return to_container(self._posterior.groups, self._posterior.coordinates())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -17,7 +17,7 @@ from bayesnb.support.numerics import Array
 
 
 class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation, ExportsToPyMC):
-    """Naive Bayes with conjugate priors, for mixed tables and text.
+    """Naive Bayes with priors and exact answers, for mixed tables and text.
 
     Parameters
     ----------
@@ -34,13 +34,6 @@ class NaiveBayes(ClosedFormClassifier, HasScorecard, ValuesInformation, ExportsT
     smoothing : float or "evidence"
         The concentration for Categorical, Bernoulli, Multinomial and Text columns that have no
         prior. "evidence" gives each the concentration under which its counts are most probable.
-
-    Attributes
-    ----------
-    classes_ : ndarray, shape (classes,)
-    families_ : dict
-    n_features_in_ : int
-    feature_names_in_ : ndarray, if X had column names
 
     Examples
     --------

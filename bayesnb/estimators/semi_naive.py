@@ -45,7 +45,7 @@ def _left_out_joints(
 
 
 class SPODE(OneGraphModel):
-    """One column, the super-parent, is a parent of all the others.
+    """Naive Bayes in which every column also depends on one chosen column, its parent.
 
     Parameters
     ----------
@@ -54,7 +54,8 @@ class SPODE(OneGraphModel):
     features, estimate, class_prior, smoothing
         As for `NaiveBayes`, but numbers are `Binned` by default.
     shrinkage : float
-        The weight, in rows, with which a table leans on the one with a parent fewer.
+        How many imaginary rows pull each probability toward what it is with one parent fewer.
+        The default is 8.
 
     Examples
     --------
@@ -95,7 +96,7 @@ class SPODE(OneGraphModel):
 
 
 class AODE(DependenceModel):
-    """The average of p(row, class) over every choice of super-parent.
+    """An average of `SPODE` models, with each column in turn as the parent of the others.
 
     Parameters
     ----------
@@ -147,7 +148,10 @@ class AODE(DependenceModel):
 
 
 class TAN(OneGraphModel):
-    """Tree-augmented naive Bayes: the maximum spanning tree on conditional mutual information.
+    """Tree-augmented naive Bayes, in which each column may depend on one other.
+
+    The tree joins the pairs that say most about each other within a class: it is the maximum
+    spanning tree on conditional mutual information.
 
     Parameters
     ----------
@@ -177,7 +181,9 @@ class TAN(OneGraphModel):
 
 
 class KDB(OneGraphModel):
-    """Each column takes up to k parents from the columns that say more about the class.
+    """Naive Bayes in which each column may depend on up to k others.
+
+    It takes those parents from the columns that say more about the class than it does.
 
     Parameters
     ----------

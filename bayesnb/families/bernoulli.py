@@ -29,7 +29,7 @@ _RULE = "Bernoulli takes only 0 and 1, or False and True; use Categorical for ot
 
 @dataclass(frozen=True, repr=False)
 class Bernoulli(Family):
-    """P(x = 1 | class) = θ, for a column of 0 and 1, or False and True.
+    """A column of 0 and 1, or False and True: P(x = 1 | class) = θ.
 
     Parameters
     ----------

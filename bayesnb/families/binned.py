@@ -28,7 +28,9 @@ THINNEST_BIN, THINNEST_PRIOR = 0.25, 0.1
 
 @dataclass(frozen=True, repr=False)
 class Binned(Family):
-    """A number as a Categorical over the intervals (−∞, c₁], (c₁, c₂], ..., (cₙ, ∞).
+    """Numbers of any shape, cut into ranges called bins.
+
+    A number as a Categorical over the intervals (−∞, c₁], (c₁, c₂], ..., (cₙ, ∞).
 
     Parameters
     ----------
@@ -41,7 +43,7 @@ class Binned(Family):
         The default gives the bins the model's `smoothing` on average, shared out as the rows of
         all classes are. A thin bin then favours no class.
     missing : {"ignore", "level"}
-        Whether a missing cell is marginalised out, or is a bin of its own.
+        Whether a missing cell is left out, or is a bin of its own.
 
     Examples
     --------

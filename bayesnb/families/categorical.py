@@ -28,7 +28,9 @@ from bayesnb.tables.target import Target
 
 @dataclass(frozen=True, repr=False)
 class Categorical(Family):
-    """P(x = level | class) = θ[level]. Values are labels, whatever their type.
+    """A column of categories, which are called its levels.
+
+    P(x = level | class) = θ[level]. Values are labels, whatever their type.
 
     Parameters
     ----------
@@ -37,7 +39,7 @@ class Categorical(Family):
     categories : sequence, optional
         All the possible levels, seen or not. Training on any other value is an error.
     missing : {"ignore", "level"}
-        Whether a missing cell is marginalised out, or is a level of its own.
+        Whether a missing cell is left out, or is a level of its own.
 
     Examples
     --------

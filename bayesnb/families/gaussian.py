@@ -41,7 +41,9 @@ WIDEST_SPREAD = 1e140
 
 @dataclass(frozen=True, repr=False)
 class Gaussian(Family):
-    """x | class ~ Normal(μ, σ²). The exact predictive is a Student-t.
+    """Numbers that follow a bell curve in each class.
+
+    x | class ~ Normal(μ, σ²). The exact predictive is a Student-t.
 
     Parameters
     ----------

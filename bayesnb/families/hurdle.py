@@ -28,7 +28,9 @@ MOST_REDRAWS = 20
 
 @dataclass(frozen=True, repr=False)
 class Hurdle(Family):
-    """P(x = `at` | class) = θ, and the other values follow `family`.
+    """Numbers that are often one special value, such as 0.
+
+    P(x = `at` | class) = θ, and the other values follow `family`.
 
     Parameters
     ----------

@@ -27,7 +27,7 @@ MOST_LOG = 100
 
 @dataclass(frozen=True, repr=False)
 class LogNormal(Family):
-    """log x | class ~ Normal(μ, σ²), for positive amounts with a long tail.
+    """Positive amounts with a long tail, such as incomes: log x | class ~ Normal(μ, σ²).
 
     Densities are in the column's own units, so its evidence can be compared with `Gaussian`'s. A
     value that is not positive is refused in training, and counts as unseen in prediction.

@@ -49,7 +49,7 @@ FARTHEST_VALUE = 1e60
 
 @dataclass(frozen=True, repr=False)
 class MultivariateGaussian(Family):
-    """Several columns x | class ~ Normal(μ, Σ), for numbers that are correlated.
+    """Several correlated columns of numbers: x | class ~ Normal(μ, Σ).
 
     The exact predictive is a multivariate Student-t. In prediction, missing cells are marginalised
     out exactly. A training row that lacks any of these columns is left out of all of them.

@@ -33,7 +33,9 @@ from bayesnb.tables.target import Target
 
 @dataclass(frozen=True, repr=False)
 class Poisson(Family):
-    """x | class ~ Poisson(λ). The exact predictive is a negative binomial.
+    """A count, such as visits in a month.
+
+    x | class ~ Poisson(λ). The exact predictive is a negative binomial.
 
     Parameters
     ----------

@@ -27,7 +27,9 @@ NORMAL_INTERQUARTILE_RANGE = 1.349
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Family):
-    """x | class ~ StudentT(ν, μ, σ²), whose heavy tails resist outliers. Needs `MCMCNaiveBayes`.
+    """Numbers with outliers.
+
+    x | class ~ StudentT(ν, μ, σ²), whose heavy tails resist outliers. Needs `MCMCNaiveBayes`.
 
     Parameters
     ----------

@@ -30,7 +30,9 @@ GLANCED_TEXTS = 25
 
 @dataclass(frozen=True, repr=False)
 class Text(Family):
-    """A bag of words: each token is a draw from the class's word probabilities θ.
+    """Free text, read as counts of its words.
+
+    Each word, or token, is a draw from the class's word probabilities θ.
 
     A cell is a string, or a list of tokens that is used as it is.
 

@@ -168,7 +168,9 @@ def _brief(value: float | Array) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dirichlet(Prior):
-    """Density ∝ Π θ_k^(a_k − 1), for probabilities θ that sum to 1.
+    """A prior on the shares of categories: like having seen a few of each.
+
+    Density ∝ Π θ_k^(a_k − 1), for probabilities θ that sum to 1.
 
     Parameters
     ----------
@@ -220,7 +222,9 @@ class Dirichlet(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Beta(Prior):
-    """Density ∝ θ^(alpha − 1) (1 − θ)^(beta − 1), for the probability θ of a 1.
+    """A prior on a probability: like having seen `alpha` ones and `beta` zeros.
+
+    Density ∝ θ^(alpha − 1) (1 − θ)^(beta − 1), for the probability θ of a 1.
 
     Examples
     --------
@@ -234,7 +238,9 @@ class Beta(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gamma(Prior):
-    """Density ∝ λ^(shape − 1) exp(−rate λ), for a Poisson rate λ.
+    """A prior on a mean count: like having seen `shape` events in `rate` rows.
+
+    Density ∝ λ^(shape − 1) exp(−rate λ), for a Poisson rate λ.
 
     Examples
     --------
@@ -248,7 +254,9 @@ class Gamma(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalInverseGamma(Prior):
-    """σ² ~ InverseGamma(alpha, beta), and μ | σ² ~ Normal(mu, σ² / kappa).
+    """A prior on the mean μ and the variance σ² of a bell curve.
+
+    σ² ~ InverseGamma(alpha, beta), and μ | σ² ~ Normal(mu, σ² / kappa).
 
     `kappa` is the number of rows that the guess `mu` is worth, and 2 × `alpha` the number that
     the guess σ² ≈ `beta` / `alpha` is worth.
@@ -268,7 +276,9 @@ class NormalInverseGamma(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HierarchicalDirichlet(Prior):
-    """Each class's θ ~ Dirichlet(strength × shared), with both learned from all classes.
+    """A prior on categories that lets a small class borrow from the others.
+
+    Each class's θ ~ Dirichlet(strength × shared), with both learned from all classes.
 
     shared ~ Dirichlet(`concentration`), and strength ~ LogNormal(log levels, 1.5). A small class
     borrows from the others as far as the classes resemble each other. There is no closed form, so

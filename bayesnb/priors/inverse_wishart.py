@@ -14,7 +14,9 @@ from bayesnb.support.numerics import SMALLEST
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalInverseWishart(Prior):
-    """Σ ~ InverseWishart(nu, psi), and μ | Σ ~ Normal(mu, Σ / kappa).
+    """A prior on the means μ and the covariance Σ of several columns.
+
+    Σ ~ InverseWishart(nu, psi), and μ | Σ ~ Normal(mu, Σ / kappa).
 
     Parameters
     ----------
