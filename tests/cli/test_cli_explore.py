@@ -225,7 +225,7 @@ def test_a_messy_table_stays_text_and_gives_the_librarys_numbers(browser, tmp_pa
     table = pd.DataFrame(
         {
             MARKUP: rng.choice([MARKUP, "红", "{{ 7 * 7 }}", None], 18),
-            "weight": np.where(rng.random(18) < 0.15, np.nan, rng.normal(50, 9, 18).round(1)),
+            "weight": np.where(rng.random(18) < 0.15, np.nan, rng.normal(1e8, 9, 18).round(1)),
             "评论": [" ".join(rng.choice(words, 3)) for _ in range(18)],
             "class": ["<!--", "好", MARKUP] * 6,
         }
@@ -259,7 +259,7 @@ def test_a_messy_table_stays_text_and_gives_the_librarys_numbers(browser, tmp_pa
             if page.texts("#clue :checked") == ["weight"]:
                 means = model.summary().query("parameter == 'mean'")[["estimate", "lower", "upper"]]
                 shown = page.numbers("#curves .hint").reshape(-1, 4)[:, 1:]
-                assert shown == pytest.approx(means.to_numpy(), rel=1e-3)
+                assert shown == pytest.approx(means.to_numpy(), abs=0.06)
             page.assert_sound()
 
 

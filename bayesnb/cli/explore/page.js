@@ -23,7 +23,12 @@ const colour = (k) => "--colour:" + COLOURS[k];
 const className = (k) => html("span", { class: "name", style: colour(k) }, lesson.classes[k]);
 const quoted = (k) => `“${lesson.classes[k]}”`;
 const rows = (n) => `${n.toLocaleString("en")} ${n === 1 ? "row" : "rows"}`;
-const decimal = (x) => String(Number(x.toPrecision(Math.abs(x) < 1 ? 3 : 5)));
+
+// Values far from 0, such as years, need more digits to tell them apart within their range.
+function decimal(x, [low, high]) {
+  const more = Math.ceil(Math.log10(Math.max(-low, high) / (high - low)));
+  return String(Number(x.toPrecision(3 + Math.max(more, 0))));
+}
 
 // 0% and 100% are kept for the impossible and the certain.
 function percent(p, exact = true) {
@@ -106,6 +111,7 @@ function showPredictions(answer, size) {
   byId("verdict").replaceChildren(html("b", {}, headline), " " + reason);
   byId("verdict").className = answer.zeros.some((clue) => clue !== null) ? "alarm" : "";
   byId("agreement").hidden = lesson.parameters.some(({ kind }) => kind !== "level");
+  byId("outside").hidden = !answer.proba[2].some((p, k) => p < answer.lower[k] - 0.001 || p > answer.upper[k] + 0.001);
   const noAnswer = !answer.zeros.includes(null);
   answer.proba.forEach((proba, e) => {
     const chances = proba.map((p, k) => {
@@ -122,12 +128,12 @@ function showPredictions(answer, size) {
   });
 }
 
-function countCell(kind, figures) {
+function countCell({ kind, range }, figures) {
   if (!figures) return html("td", {}, "not met yet");
   const [count, total, mle, map] = figures;
-  const text = kind !== "mean" ? `${count} of ${total}` : count ? `mean ${decimal(mle)}` : "no value yet";
+  const text = kind !== "mean" ? `${count} of ${total}` : count ? `mean ${decimal(mle, range)}` : "no value yet";
   const zero = kind !== "mean" && mle === 0;
-  return html("td", { class: zero ? "zero" : "" }, text, html("small", {}, "MAP " + decimal(map)));
+  return html("td", { class: zero ? "zero" : "" }, text, html("small", {}, "MAP " + decimal(map, range)));
 }
 
 function showCounts(fit, row, size) {
@@ -136,13 +142,14 @@ function showCounts(fit, row, size) {
   const clues = lesson.parametersOfRow[row].map((p) => {
     const { name, kind, column } = lesson.parameters[p];
     const clue = kind === "mean" ? `${name} = ${lesson.rows[row][column]}` : name;
-    return line(clue, lesson.classes.map((_, k) => countCell(kind, fit.parameters[p]?.[k])));
+    return line(clue, lesson.classes.map((_, k) => countCell(lesson.parameters[p], fit.parameters[p]?.[k])));
   });
   const headings = ["Clue", ...lesson.classes.map((_, k) => className(k))];
   fillTable("counts", headings, [line("rows of this class", totals), ...clues]);
 }
 
-function chart([count, total, mle, map, before, after], k, [left, right], top, kind) {
+function chart([count, total, mle, map, before, after], k, range, top, kind) {
+  const [left, right] = range;
   const [prior, posterior] = [lesson.curves[before], lesson.curves[after]];
   const MARGIN = 10, WIDTH = 280, FLOOR = 104, HEIGHT = 98;
   const x = (value) => MARGIN + WIDTH * Math.min(Math.max((value - left) / (right - left), 0), 1);
@@ -152,19 +159,19 @@ function chart([count, total, mle, map, before, after], k, [left, right], top, k
     return middles.join(" ");
   };
   const [from, to] = posterior.span.map((end) => [x(end), FLOOR]);
-  const [low, high] = posterior.interval.map((end) => (kind === "mean" || end > 1e-6 ? decimal(end) : "0"));
+  const [low, high] = posterior.interval.map((end) => (kind === "mean" || end > 1e-6 ? decimal(end, range) : "0"));
   const ticks = [["start", left], ["middle", (left + right) / 2], ["end", right]];
   const picture = svg(
     "svg", { viewBox: "0 0 300 128", role: "img", "aria-label": "Prior and posterior for " + quoted(k) },
     svg("polygon", { class: "posterior", points: `${from} ${trace(posterior)} ${to}` }),
     svg("polyline", { class: "prior", points: trace(prior) }),
     svg("path", { class: "axis", d: `M${MARGIN} ${FLOOR}h${WIDTH}` }),
-    ...ticks.map(([anchor, value]) => svg("text", { x: x(value), y: 124, "text-anchor": anchor }, decimal(value))),
+    ...ticks.map(([anchor, value]) => svg("text", { x: x(value), y: 124, "text-anchor": anchor }, decimal(value, range))),
     mle === null || !total ? "" : svg("circle", { class: "mle", cx: x(mle), cy: FLOOR, r: 7 }),
     svg("path", { d: `M${x(map)} ${FLOOR - 5}l5 5-5 5-5-5z` }),
   );
   const seen = kind === "mean" ? rows(count) : `${count} of ${total}`;
-  const figures = `MLE ${total ? decimal(mle) : "none"}, MAP ${decimal(map)}, interval ${low} to ${high}`;
+  const figures = `MLE ${total ? decimal(mle, range) : "none"}, MAP ${decimal(map, range)}, interval ${low} to ${high}`;
   const caption = html("figcaption", {}, className(k), `, after ${seen}`);
   return html("figure", { style: colour(k) }, caption, picture, html("div", { class: "hint" }, figures));
 }
@@ -208,6 +215,7 @@ function showShares({ pair: [target, against], shares, total }) {
   const sides = [html("span", {}, "− favours ", className(against)), html("span", {}, "+ favours ", className(target))];
   byId("sides").replaceChildren(...sides);
   fillTable("shares", ["Clue", ...ESTIMATES], [...lines, sum]);
+  byId("huge").hidden = !shares.some(([, mle]) => Number.isFinite(mle) && Math.abs(mle) >= 1000);
   byId("undefined").hidden = total[0] !== "NaN";
 }
 

@@ -152,4 +152,4 @@ class Parameters:
 
 
 def _short(value: float) -> float:
-    return float(f"{value:.7g}")
+    return float(f"{value:.13g}")
