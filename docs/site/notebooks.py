@@ -13,13 +13,9 @@ FORMULA = re.compile(r'(?<=class="arithmatex">)\\([(\[])(.*?)\\[)\]](?=</(?:span
 
 
 def notebooks():
-    """Return each notebook by the name of its page, with those in subfolders last."""
-    paths = [path.relative_to(FOLDER) for path in FOLDER.rglob("*.ipynb")]
-    return {
-        path.with_suffix(".md").as_posix(): nbformat.read(FOLDER / path, as_version=4)
-        for path in sorted(paths, key=lambda path: (len(path.parts), path))
-        if ".ipynb_checkpoints" not in path.parts
-    }
+    """Return each notebook by the name of its page."""
+    paths = sorted(FOLDER.glob("*.ipynb"))
+    return {f"{path.stem}.md": nbformat.read(path, as_version=4) for path in paths}
 
 
 def fenced(text, language):
@@ -42,14 +38,20 @@ def cell_markdown(cell):
     return "\n\n".join([fenced(cell.source, "python"), *map(output_markdown, cell.outputs)])
 
 
+def index_of(pages):
+    """Return the folder's README, or else a list of the notebooks."""
+    if (FOLDER / "README.md").exists():
+        return (FOLDER / "README.md").read_text(encoding="utf-8")
+    titles = {name: re.search("^# (.*)", text, re.MULTILINE)[1] for name, text in pages.items()}
+    return "# Notebooks\n\n" + "\n".join(f"- [{title}]({name})" for name, title in titles.items())
+
+
 def on_files(files, config):
     pages = {
         name: "\n\n".join(map(cell_markdown, notebook.cells))
         for name, notebook in notebooks().items()
     }
-    titles = {name: re.search("^# (.*)", text, re.MULTILINE)[1] for name, text in pages.items()}
-    links = [f"- [{title}]({name})" for name, title in titles.items()]
-    pages = {"index.md": "# Notebooks\n\n" + "\n".join(links), **pages}
+    pages = {"index.md": index_of(pages), **pages}
     for name, text in pages.items():
         files.append(File.generated(config, f"notebooks/{name}", content=text))
     teaching = next(part["Teaching"] for part in config.nav if "Teaching" in part)

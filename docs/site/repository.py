@@ -16,7 +16,7 @@ def place(path):
     """Return where a path of the repository is in the site."""
     if path.startswith("docs/"):
         return path.removeprefix("docs/")
-    if path == "notebooks":
+    if path in ("notebooks", "notebooks/README.md"):
         return "notebooks/index.md"
     if path.endswith((".ipynb", ".md")):
         return PAGES.get(path, posixpath.splitext(path)[0] + ".md")
