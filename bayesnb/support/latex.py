@@ -33,6 +33,8 @@ def _bare(operand: str) -> str:
 
 def _arithmetic(plain: str) -> str:
     """Stack the fractions and raise the powers. A slash between spaces stays a slash."""
+    # A divisor such as 2e-05 becomes a product, so it needs brackets.
+    plain = re.sub(r"(?<= / )[\d.]+e[-+]\d+", r"(\g<0>)", plain)
     stacked = re.sub(
         f"({_OPERAND})/({_OPERAND})",
         lambda match: rf"\frac{{{_bare(match[1])}}}{{{_bare(match[2])}}}",
@@ -64,7 +66,7 @@ def equation(left: str, right: str) -> str:
 
 def item(title: str, paragraphs: Iterable[str]) -> str:
     """Put what `text` and `equation` returned under a title."""
-    return "\n\n".join([rf"\item \textbf{{{text(title)}}}", *paragraphs])
+    return "\n\n".join([rf"\item \textbf{{{text(title)}}} \nopagebreak", *paragraphs])
 
 
 def numbered(items: Iterable[str]) -> str:

@@ -75,6 +75,13 @@ def test_latex_stacks_fractions_and_survives_pickling():
     assert r"\left(\frac{2 + 1}{3 + 3}\right)^{2}" in smoothed.worked_solution("a a").to_latex()
 
 
+def test_latex_divides_by_the_whole_of_a_small_number():
+    model = bnb.NaiveBayes().fit([[0.0], [2e6], [3e6], [5e6]], [0, 0, 1, 1])
+    assert re.search(
+        r" / \\left\([\d.]+ \\cdot 10\^\{-7\}\\right\)", model.worked_solution([2e6]).to_latex()
+    )
+
+
 def test_users_text_stays_text_in_latex():
     latex = odd_solution().to_latex()
     assert r"50\% \& \$x\_1\$ \#\{\textasciitilde{}\textasciicircum{}\textbackslash{}nos" in latex
