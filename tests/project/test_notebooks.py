@@ -44,3 +44,19 @@ def test_notebook_is_committed_with_clean_outputs(path):
         assert output.get("name") != "stderr"
         text = output.get("text") or output.get("data", {}).get("text/plain", "")
         assert not re.search(r"site-packages|/(tmp|home|Users)/|Warning", text)
+
+
+@each_notebook
+def test_the_answers_and_nothing_else_are_tagged(path):
+    cells = nbformat.read(path, 4).cells
+    (first,) = [n for n, cell in enumerate(cells) if cell.source.startswith("## Answers")]
+    tagged = [n for n, cell in enumerate(cells) if "answer" in cell.metadata.get("tags", ())]
+    assert tagged == list(range(first, len(cells)))
+    exercises = re.findall(r"^(\d+)\. ", cells[first - 1].source.split("## Exercises")[1], re.M)
+    answers = re.findall(r"\*\*(\d+)\.\*\*", "".join(cell.source for cell in cells[first:]))
+    assert exercises == answers != []
+
+
+def test_the_course_lists_every_notebook():
+    course = (NOTEBOOKS[0].parent / "README.md").read_text(encoding="utf-8")
+    assert re.findall(r"\]\((.+?\.ipynb)\)", course) == [path.name for path in NOTEBOOKS]
