@@ -21,6 +21,7 @@ from bayesnb.tables.target import Target
 # A factor common to all the counts is no accident once this many rows should have stood alone.
 FEWEST_SINGLE_ROWS = 5
 NEGLIGIBLE_WEIGHT = 1e-6
+MOST_PARENTS, MOST_ROWS_WITH_PARENTS = 16, 5000
 
 
 class Observations(NamedTuple):
@@ -82,12 +83,27 @@ def _equal_rows(terms: Sequence[Term], table: Table, classes: Array) -> Array:
 
 
 def _chance(terms: Sequence[Term], table: Table, target: Target) -> Array:
-    """Estimate each distinct row's probability in its class, taking the columns as independent."""
+    """Estimate each distinct row's probability in its class, from the other rows.
+
+    Columns that go together make twins commoner, so each may depend on one before it.
+    """
     own, totals = target.row_weights(), target.totals()[target.codes]
-    chance = np.ones(table.n_rows)
-    for values, most in _values(terms, table):
-        same = _split(target.codes, values)
-        chance *= (np.bincount(same, own)[same] - own) / totals + np.minimum(own / totals, most)
+
+    def others(group: Array) -> Array:
+        return np.bincount(group, own)[group] - own
+
+    chance, unit = np.ones(table.n_rows), own.min()
+    parents: list[tuple[Array, Array]] = []
+    columns = [(_split(target.codes, values), most) for values, most in _values(terms, table)]
+    for same, most in sorted(columns, key=lambda column: -column[0].max()):
+        alone = others(same) / totals + np.minimum(own / totals, most)
+        options = [
+            (others(_split(parent, same)) + unit * alone) / (rows + unit)
+            for parent, rows in parents
+        ]
+        chance *= max([alone, *options], key=lambda each: own @ log(each))
+        if len(parents) < MOST_PARENTS and table.n_rows <= MOST_ROWS_WITH_PARENTS and np.all(most):
+            parents.append((same, others(same)))
     return chance
 
 

@@ -155,3 +155,11 @@ def test_many_classes_cost_in_proportion(model):
     tracemalloc.stop()
     assert peak < 500e6
     assert model.score(X, y) > 0.5
+
+
+def test_columns_that_go_together_explain_their_twins():
+    rng = np.random.default_rng(0)
+    causes = rng.integers(3, size=(600, 3))
+    y = rng.random(600) < (1 + causes[:, 0]) / 4
+    echoed = observations(np.hstack([causes, causes]), y)
+    assert echoed > 0.8 * observations(causes, y) > 400
