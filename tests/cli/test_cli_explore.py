@@ -243,7 +243,7 @@ def test_a_messy_table_stays_text_and_gives_the_librarys_numbers(browser, tmp_pa
     ]:
         page.press(*move)
         X, y, s = learned_rows(page)
-        prior = bnb.NormalInverseGamma(weights.mean(), 0.1 * s, s, s * weights.var(ddof=0) / 4)
+        prior = bnb.NormalInverseGamma(weights.mean(), 2 * s, s, s * weights.var(ddof=0))
         features = {
             MARKUP: bnb.Categorical(categories=table[MARKUP].dropna().unique()),
             "weight": bnb.Gaussian(prior),
@@ -260,7 +260,56 @@ def test_a_messy_table_stays_text_and_gives_the_librarys_numbers(browser, tmp_pa
                 means = model.summary().query("parameter == 'mean'")[["estimate", "lower", "upper"]]
                 shown = page.numbers("#curves .hint").reshape(-1, 4)[:, 1:]
                 assert shown == pytest.approx(means.to_numpy(), abs=0.06)
+                seen = X["weight"].astype(float).groupby(y).std(ddof=0).dropna().tolist()
+                for place in "#curves .spread", "#counts td div":
+                    found = re.findall(
+                        r"spread ([\d.]+)(?: by MLE|$)", "\n".join(page.texts(place)), re.M
+                    )
+                    assert list(map(float, found)) == pytest.approx(seen, rel=0.006)
             page.assert_sound()
+
+
+@pytest.fixture(scope="module")
+def passengers_page(tmp_path_factory):
+    rng, y = np.random.default_rng(1), np.arange(24) % 2
+    table = pd.DataFrame(
+        {
+            "name": [f"{'Mr' if i % 3 else 'Ms'} {'abcdefg'[i % 7]}son n{i}" for i in range(24)],
+            "age": rng.normal(30 + 12 * y, 8).round(),
+            "deck": np.where(y, rng.choice(list("ab"), 24), rng.choice(list("abc"), 24)),
+            "y": y,
+        }
+    )
+    return write_page(tmp_path_factory.mktemp("passengers"), table, "--family", "name=text")
+
+
+@pytest.mark.slow
+def test_a_mixed_table_opens_on_a_cells_zero_and_says_how_it_was_read(passengers_page):
+    lesson = contents(passengers_page)
+    start = lesson["opening"]
+    answer = lesson["fits"][start["size"]][start["strength"]]["answers"][start["row"]]
+    mle, *others = np.array(answer["proba"])[:, start["costly"]]
+    assert mle == 0
+    assert all(0.1 < p < 0.9 for p in others)
+    assert lesson["clues"][answer["zeros"][start["costly"]]].startswith("deck = ")
+    for words in "text: 'name'", "numbers: 'age'", "categories: 'deck'", "--drop":
+        assert words in " ".join(lesson["notes"])
+
+
+@pytest.mark.slow
+def test_a_strong_prior_makes_a_number_fade(passengers_page):
+    lesson = contents(passengers_page)
+    pulls = [
+        sum(
+            abs(bayes)
+            for answer in fit["answers"]
+            for clue, _, _, bayes in answer["shares"]
+            if lesson["clues"][clue].startswith("age = ")
+        )
+        for fit in lesson["fits"][-1]
+    ]
+    assert pulls == sorted(pulls, reverse=True)
+    assert pulls[-1] < pulls[0] / 5
 
 
 @pytest.mark.slow

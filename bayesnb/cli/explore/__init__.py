@@ -37,7 +37,7 @@ def _contents(lesson: Lesson) -> dict[str, Any]:
         for of_size in models:
             fits.append([{"answers": answers.of(model)} for model in of_size])
             advance(len(fits) / len(models))
-        start = opening(lesson, fits)
+        start = opening(lesson, fits, answers)
         first = models[start["size"]][start["strength"]]
         parameters = Parameters(lesson, first, start["costly"])
         for fit, model in zip(chain(*fits), chain(*models), strict=True):

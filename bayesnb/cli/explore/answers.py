@@ -10,6 +10,7 @@ from bayesnb.cli.console import cell_text
 from bayesnb.cli.explore.lesson import STRENGTHS, Lesson
 from bayesnb.estimators.access import state_of
 from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.multinomial import LENGTH_LINE
 from bayesnb.families.text import TextTerm
 from bayesnb.models.state import State
@@ -24,13 +25,15 @@ CI_PROB = 0.9
 COSTS = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)
 MOST_SHARES = 10
 DECIMALS = 5
+# In log odds: a number that pulls harder than this distracts from a zero count.
+MILD_SHARE = 1
 
 # A column's position, and its cell or word. Each has a log score by (estimate, class).
 Clues = dict[tuple[int, Any], Array]
 
 
 def clues_of(state: State, table: Table) -> list[Clues]:
-    """Score each row's filled cells and known words, in the order of the columns."""
+    """Score each row's filled cells and then its known words, in the order of the columns."""
     rows: list[Clues] = [{} for _ in range(table.n_rows)]
     places = {name: j for j, name in enumerate(state.schema.columns)}
     for term in state.terms:
@@ -39,7 +42,16 @@ def clues_of(state: State, table: Table) -> list[Clues]:
                 if (value := plain_value(value)) is not None:
                     key = places[term.line_names[name]], value
                     rows[i].setdefault(key, np.zeros((len(ESTIMATES), len(score))))[e] = score
-    return [dict(sorted(clues.items(), key=lambda item: item[0][0])) for clues in rows]
+    texts = _positions(state, TextTerm)
+    return [
+        dict(sorted(clues.items(), key=lambda item: (item[0][0] in texts, item[0][0])))
+        for clues in rows
+    ]
+
+
+def _positions(state: State, kind: type) -> set[int]:
+    names = {name for term in state.terms for name in term.columns if isinstance(term, kind)}
+    return {j for j, name in enumerate(state.schema.columns) if name in names}
 
 
 def clue_name(column: Any, value: Any, is_word: bool) -> str:
@@ -57,6 +69,7 @@ class Answers:
         self._rows = rows
         self.clues = {"how common each class is": 0, "all the other clues": 1}
         self.decisions: dict[str, int] = {}
+        self.words, self.numbers = set[int](), set[int]()
 
     def of(self, model: NaiveBayes) -> list[dict[str, Any]]:
         state, rows = state_of(model), self._rows
@@ -68,11 +81,13 @@ class Answers:
         two = len(model.classes_) == 2
         pairs = rivals(logs[:, -1], 1 if two else None, None).T
         priors = np.array([state.log_prior(estimate) for estimate in ESTIMATES])
-        texts = {term.columns[0] for term in state.terms if isinstance(term, TextTerm)}
+        texts, numbers = _positions(state, TextTerm), _positions(state, GaussianTerm)
         proba, decisions, answers = _rounded(logs), _decisions(np.exp(logs)), []
         for i, clues in enumerate(clues_of(state, table)):
-            names = [clue_name(rows.columns[j], v, rows.columns[j] in texts) for j, v in clues]
+            names = [clue_name(rows.columns[j], v, j in texts) for j, v in clues]
             ids = [0, *(self.clues.setdefault(name, len(self.clues)) for name in names)]
+            for kept, columns in (self.words, texts), (self.numbers, numbers):
+                kept.update(ids[c] for c, (j, _) in enumerate(clues, 1) if j in columns)
             scores = np.array([priors, *clues.values()])
             zeros = np.isneginf(scores[:, 0]).T
             answers.append(
@@ -135,22 +150,29 @@ def _decisions(proba: Array) -> list[str]:
     return ["".join(map(str, row.ravel().tolist())) for row in chosen]
 
 
-def opening(lesson: Lesson, fits: list[list[dict[str, Any]]]) -> dict[str, int]:
+def opening(lesson: Lesson, fits: list[list[dict[str, Any]]], answers: Answers) -> dict[str, int]:
     """Open where MLE rules out a class that Bayes finds likely, or else where they differ most.
 
-    `fits` is by size and strength. The example tells more if that class is the true one, the row
-    is full, and every class has several rows.
+    `fits` is by size and strength. The example tells more if the zero is a cell's and not a word's,
+    and nothing else is extreme; then if that class is the true one, the row is full, and every
+    class has several rows.
     """
     strength = STRENGTHS.index(1)
     filled = lesson.rows.notna().sum(axis=1).tolist()
     class_counts = [lesson.class_counts(size) for size in lesson.sizes]
 
-    def interest(place: tuple[int, ...]) -> tuple[bool, bool, int, float]:
+    def interest(place: tuple[int, ...]) -> tuple[float, ...]:
         size, row, k = place
         answer = fits[size][strength]["answers"][row]
-        mle, _, bayes = (proba[k] for proba in answer["proba"])
+        mle, mode, bayes = (proba[k] for proba in answer["proba"])
+        zero = answer["zeros"][k]
+        ruled_out = mle == 0 and zero is not None and bayes > 0.05
+        pulls = [shares for clue, *shares in answer["shares"] if clue in answers.numbers]
         return (
-            mle == 0 and bayes > 0.05,
+            ruled_out,
+            ruled_out and zero not in answers.words,
+            all(0.1 < p < 0.9 for p in (mode, bayes)),
+            all(abs(float(share)) < MILD_SHARE for shares in pulls for share in shares),
             not lesson.truths or lesson.truths[row] == lesson.classes[k],
             filled[row] if lesson.choices else 0,
             (bayes - mle) * math.log(1 + min(*class_counts[size], 10)),

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesnb.estimators.naive import NaiveBayes
 from bayesnb.families.base import Family
 from bayesnb.families.categorical import Categorical
-from bayesnb.families.gaussian import DEFAULT_PRIOR, WIDEST_SPREAD, Gaussian
+from bayesnb.families.gaussian import WIDEST_SPREAD, Gaussian
 from bayesnb.families.text import Text
 from bayesnb.priors.distributions import Dirichlet, NormalInverseGamma
 from bayesnb.support.checks import shown
@@ -103,8 +103,9 @@ def _fixed(family: Family, cells: pd.Series) -> Family:
         return Categorical(categories=in_order(cells.dropna().unique().tolist()))
     if not 1 / WIDEST_SPREAD < cells.max() - cells.min() < WIDEST_SPREAD:
         raise ValueError(f"The spread of column {shown(cells.name)} is too extreme to draw.")
-    kappa, alpha, beta = DEFAULT_PRIOR.kappa, DEFAULT_PRIOR.alpha, DEFAULT_PRIOR.beta
-    return Gaussian(NormalInverseGamma(cells.mean(), kappa, alpha, beta * cells.var(ddof=0)))
+    # Two made-up values, a standard deviation either side of the mean. The library's default
+    # guesses a narrower curve, so strengthening that one would make a number tell more.
+    return Gaussian(NormalInverseGamma(cells.mean(), kappa=2, alpha=1, beta=cells.var(ddof=0)))
 
 
 def _choices(family: Family, cells: pd.Series) -> list[Any]:

@@ -30,6 +30,8 @@ function decimal(x, [low, high]) {
   return String(Number(x.toPrecision(3 + Math.max(more, 0))));
 }
 
+const spread = (x) => "spread " + Number(x.toPrecision(3));
+
 // 0% and 100% are kept for the impossible and the certain.
 function percent(p, exact = true) {
   if (exact && (p === 0 || p === 1)) return 100 * p + "%";
@@ -130,10 +132,11 @@ function showPredictions(answer, size) {
 
 function countCell({ kind, range }, figures) {
   if (!figures) return html("td", {}, "not met yet");
-  const [count, total, mle, map] = figures;
-  const text = kind !== "mean" ? `${count} of ${total}` : count ? `mean ${decimal(mle, range)}` : "no value yet";
-  const zero = kind !== "mean" && mle === 0;
-  return html("td", { class: zero ? "zero" : "" }, text, html("small", {}, "MAP " + decimal(map, range)));
+  const [count, total, mle, map, , , mleSpread, mapSpread] = figures;
+  const smoothed = html("small", {}, "MAP " + decimal(map, range));
+  if (kind !== "mean") return html("td", { class: mle === 0 ? "zero" : "" }, `${count} of ${total}`, smoothed);
+  const seen = count ? [`mean ${decimal(mle, range)}`, html("div", {}, spread(mleSpread))] : ["no value yet"];
+  return html("td", {}, ...seen, smoothed, html("small", {}, spread(mapSpread)));
 }
 
 function showCounts(fit, row, size) {
@@ -148,7 +151,7 @@ function showCounts(fit, row, size) {
   fillTable("counts", headings, [line("rows of this class", totals), ...clues]);
 }
 
-function chart([count, total, mle, map, before, after], k, range, top, kind) {
+function chart([count, total, mle, map, before, after, mleSpread, mapSpread], k, range, top, kind) {
   const [left, right] = range;
   const [prior, posterior] = [lesson.curves[before], lesson.curves[after]];
   const MARGIN = 10, WIDTH = 280, FLOOR = 104, HEIGHT = 98;
@@ -173,7 +176,12 @@ function chart([count, total, mle, map, before, after], k, range, top, kind) {
   const seen = kind === "mean" ? rows(count) : `${count} of ${total}`;
   const figures = `MLE ${total ? decimal(mle, range) : "none"}, MAP ${decimal(map, range)}, interval ${low} to ${high}`;
   const caption = html("figcaption", {}, className(k), `, after ${seen}`);
-  return html("figure", { style: colour(k) }, caption, picture, html("div", { class: "hint" }, figures));
+  const figure = html("figure", { style: colour(k) }, caption, picture, html("div", { class: "hint" }, figures));
+  if (kind === "mean") {
+    const seenSpread = count ? `${spread(mleSpread)} by MLE, ` : "";
+    figure.append(html("div", { class: "spread" }, `Values about that mean: ${seenSpread}${spread(mapSpread)} by MAP`));
+  }
+  return figure;
 }
 
 function showCurves(fit, row) {

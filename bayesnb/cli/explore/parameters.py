@@ -78,7 +78,10 @@ class Parameters:
         ]
 
     def of(self, model: NaiveBayes) -> list[Any]:
-        """Give (count, total, MLE, MAP, prior, posterior) by parameter and class, or None."""
+        """Give (count, total, MLE, MAP, prior, posterior) by parameter and class, or None.
+
+        A mean's figures end with the class's standard deviation, by MLE and by MAP.
+        """
         state, figures = state_of(model), dict.fromkeys(self._places)
         for column in dict.fromkeys(column for column, _ in self._places):
             term, _ = state.term_of(column)
@@ -107,15 +110,25 @@ class Parameters:
         return figures
 
     def _of_mean(self, term: Any, column: str) -> list[list[Any]]:
-        mean, ends = term.marginals(column)[0], self._range(column)
-        counts = term.statistics.count[term.columns.index(column)]
+        (mean, variance), ends = term.marginals(column), self._range(column)
+        moments, j = term.statistics, term.columns.index(column)
+        counts, seen = moments.count[j], np.where(moments.constant_in_class, 0, moments.deviation)
+        spreads = np.nan_to_num([seen[j], np.sqrt(variance.estimate(MAP))]).T
         # The prior is the same in every class.
         prior = self._add(mean.prior.ppf, mean.prior.cdf, ends)[0]
         curves = self._add(mean.posterior.ppf, mean.posterior.cdf, ends)
-        lines = zip(counts, mean.estimate(MLE), mean.estimate(MAP), curves, strict=True)
+        lines = zip(counts, mean.estimate(MLE), mean.estimate(MAP), curves, spreads, strict=True)
         return [
-            [int(n), int(n), _short(mle) if n else None, _short(mode), prior, curve]
-            for n, mle, mode, curve in lines
+            [
+                int(n),
+                int(n),
+                _short(mle) if n else None,
+                _short(mode),
+                prior,
+                curve,
+                *map(_short, both),
+            ]
+            for n, mle, mode, curve, both in lines
         ]
 
     def _beta(self, part: float, whole: float) -> int:

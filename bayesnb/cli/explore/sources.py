@@ -23,7 +23,7 @@ from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.text import Text
 from bayesnb.support.checks import listed, shown
 
-TAUGHT = (Categorical, Bernoulli, Gaussian, Text)
+TAUGHT = {Categorical: "categories", Bernoulli: "categories", Gaussian: "numbers", Text: "text"}
 
 
 def credit_lesson() -> Lesson:
@@ -55,10 +55,21 @@ def file_lesson(
             "about the class."
         )
         varied = _most_telling(X[varied], y, {name: chosen[name] for name in varied})
+    used = {name: chosen[name] for name in varied}
+    notes += _how_read(used)
     for text in notes:
         note(text)
-    used = {name: chosen[name] for name in varied}
     return plan_lesson(data.name, plan.target, X[varied], y, used, list(map(printable, notes)))
+
+
+def _how_read(families: dict[str, Family]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for name, family in families.items():
+        names.setdefault(TAUGHT[type(family)], []).append(shown(name))
+    notes = [f"Read as {kind}: {', '.join(each)}." for kind, each in names.items()]
+    if "text" in names:
+        notes.append("Each word of a text is a clue, so leave a column of names out with --drop.")
+    return notes
 
 
 def _read_rows(plan: Plan) -> tuple[pd.DataFrame, Any, list[str]]:
