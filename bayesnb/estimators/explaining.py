@@ -141,11 +141,13 @@ class Explains(Classifier):
     def worked_solution(self, row: Any, loss: Any = None) -> WorkedSolution:
         """Set out one row's prediction as a textbook would, in fractions where counts allow.
 
-        This is for `NaiveBayes` and the models with one graph. The others refuse it.
+        This is for `NaiveBayes`, and for models such as `TAN` whose answer is also one product.
+        Those that average several, such as `AODE`, refuse it.
 
         Parameters
         ----------
         row : sequence, dict, Series, string, or a table with one row
+            Give None for a cell that is empty.
         loss : array or DataFrame, optional
             As for `decide`. It adds a last step: each action's risk, and the least of them.
 

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bayesnb.families.counted import CountedTerm
+from bayesnb.families.gaussian import GaussianTerm
 from bayesnb.families.interfaces import HasParameters
+from bayesnb.families.log_normal import LogNormalTerm
+from bayesnb.families.poisson import PoissonTerm
 from bayesnb.models.classes import Classes
 from bayesnb.models.state import State
 from bayesnb.networks.term import GraphTerm
@@ -17,6 +20,7 @@ from bayesnb.priors.dirichlet_tables import DirichletTables
 from bayesnb.priors.estimates import Estimate
 from bayesnb.results.explanation import Share, plain_value
 from bayesnb.results.quantities import Quantity, as_fraction
+from bayesnb.support.numerics import Array
 from bayesnb.tables.table import Column, Table
 
 MOST_EXACT_REPEATS = 50
@@ -162,18 +166,51 @@ def _given_parents(
         yield _factor("P", event(node), share, workings, given)
 
 
-def _parametric(term: HasParameters, share: Share, estimate: Estimate) -> Factor:
+def _predictive(term: HasParameters, law: Any, value: Any) -> str:
+    """Name the distribution that averaging over the posterior `law` comes to."""
+    if isinstance(term, PoissonTerm):
+        return f"NegativeBinomial(n {law.shape:.6g}, p {law.rate / (law.rate + 1):.8g})"
+    if not isinstance(term, GaussianTerm) or not term.conjugate:
+        return f"{type(term.family).__name__} averaged over {law!r}"
+    scale = math.sqrt(law.beta / law.alpha) * math.sqrt(1 + 1 / law.kappa)
+    text = f"Student-t(df {2 * law.alpha:.6g}, centre {law.mu:.6g}, scale {scale:.4g})"
+    if isinstance(term, LogNormalTerm):
+        return f"{text} at ln {written(value)}, divided by {written(value)}"
+    return text
+
+
+def _filled_rows(term: HasParameters, column: Column, totals: Array) -> list[str]:
+    """Say how many rows an estimate rests on, in the classes that have empty cells."""
+    if isinstance(term, GaussianTerm):
+        counts = term.statistics.count[term.columns.index(column)]
+    elif isinstance(term, PoissonTerm):
+        counts = term.statistics.rows[term.columns.index(column)]
+    else:
+        counts = totals
+    return [
+        ""
+        if math.isclose(count, whole)
+        else f" from {count:.10g} of the class's {whole:.10g} rows"
+        if count
+        else " from the other classes' rows"
+        for count, whole in zip(counts, totals, strict=True)
+    ]
+
+
+def _parametric(term: HasParameters, share: Share, estimate: Estimate, totals: Array) -> Factor:
     """Name the distribution that the value is looked up in."""
     family, classes = type(term.family).__name__, range(term.n_classes)
     if estimate.averages:
         posterior = term.posterior_of(share.column)
-        texts = [f"{family} averaged over {posterior[k]!r}" for k in classes]
+        texts = [_predictive(term, posterior[k], share.value) for k in classes]
     else:
         points = {each.name: each.estimate(estimate) for each in term.marginals(share.column)}
         texts = [
             f"{family}({', '.join(f'{name} {point[k]:.4g}' for name, point in points.items())})"
             for k in classes
         ]
+    if not estimate.uses_prior:
+        texts = list(map(str.__add__, texts, _filled_rows(term, share.column, totals)))
     event = f"{share.column} = {written(share.value)}"
     return _factor("p", event, share, [Working(text) for text in texts])
 
@@ -189,7 +226,8 @@ def column_factors(
         if isinstance(term, CountedTerm):
             factors = list(_counted(term, row, own, estimate))
         elif isinstance(term, HasParameters):
-            factors = [_parametric(term, share, estimate) for share in own]
+            totals = state.classes.dirichlet.counts[:, 0]
+            factors = [_parametric(term, share, estimate, totals) for share in own]
         else:
             factors = list(_given_parents(cast(GraphTerm, term), row, own, estimate))
         made |= zip(map(id, own), factors, strict=True)

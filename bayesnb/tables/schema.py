@@ -29,7 +29,8 @@ class Schema:
             faults = [f"lacks the column(s) {listed(absent)}"] if absent else []
             faults += [f"has the unknown column(s) {listed(extra)}"] if extra else []
             if faults:
-                raise ValueError(f"X {' and '.join(faults)}.")
+                hint = " Give None for a cell that is empty." if absent and not extra else ""
+                raise ValueError(f"X {' and '.join(faults)}.{hint}")
             return table
         if len(table.columns) == len(self.columns):
             return table.renamed(self.columns)

@@ -76,6 +76,41 @@ def test_a_density_names_its_parameters():
     assert f"Gaussian(mean 4, variance 1) ≈ {stats.norm.pdf(2, 4, 1):.4g}" in solution
 
 
+@pytest.mark.parametrize(
+    ("family", "density"),
+    [
+        (bnb.Gaussian(), lambda *t: stats.t.pdf(4, *t)),
+        (
+            bnb.LogNormal(),
+            lambda df, centre, scale, x, by: stats.t.pdf(np.log(x), df, centre, scale) / by,
+        ),
+        (bnb.Poisson(), lambda n, p: stats.nbinom.pmf(4, n, p)),
+    ],
+)
+def test_an_averaged_density_can_be_checked_from_its_line(family, density):
+    model = bnb.NaiveBayes(family).fit(column(1, 2, 4, 3, 8), [0, 0, 0, 1, 1])
+    lines = re.findall(r"\) += (?:Student-t|NegativeBinomial)(.*)", model.worked_solution(4))
+    assert len(lines) == 2
+    for line in lines:
+        *figures, result = map(float, re.findall(r"-?\d[\d.]*", line))
+        assert density(*figures) == pytest.approx(result, rel=0.003)
+
+
+@pytest.mark.parametrize("family", [bnb.Gaussian(), bnb.Poisson()])
+@pytest.mark.parametrize("class_prior", [None, [0.5, 0.5]])
+def test_mle_says_when_empty_cells_leave_fewer_rows(family, class_prior):
+    model = bnb.NaiveBayes(family, estimate="mle", class_prior=class_prior)
+    solution = model.fit(column(1, 3, np.nan, 3, 8), [0, 0, 0, 1, 1]).worked_solution(4)
+    assert re.findall("from .* rows", solution) == ["from 2 of the class's 3 rows"]
+
+
+def test_a_row_that_lacks_a_column_is_told_how_to_leave_it_empty():
+    model = bnb.NaiveBayes().fit(*bnb.datasets.load_credit())
+    with pytest.raises(ValueError, match="Give None for a cell that is empty"):
+        model.worked_solution({"has_job": 0})
+    assert "Left out" in model.worked_solution({"has_job": 0, "has_house": None, "education": None})
+
+
 def test_a_long_text_does_not_underflow():
     model = bnb.NaiveBayes(bnb.Text(), estimate="map").fit(["a b", "a a b"], [0, 1])
     assert f"≈ {10 ** (5001 * np.log10(0.5) % 1):.4g}e-1506" in model.worked_solution("b " * 5000)
