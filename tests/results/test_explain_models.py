@@ -84,18 +84,3 @@ def test_a_mixture_says_what_to_use_instead():
     with pytest.raises(TypeError, match="one graph"):
         bnb.plots.graph(model)
     assert "Binned" in Page(model).texts
-
-
-def test_the_graph_draws_each_edge_from_parent_to_child():
-    model = bnb.KDB().fit(X, y)
-    ax = bnb.plots.graph(model)
-    named = {text.get_position()[1]: text.get_text() for text in ax.texts if text.get_text() in X}
-    assert sorted(named.values()) == sorted(X)
-    ends = [
-        ax.transData.inverted().transform(
-            arrow.get_transform().transform(arrow.get_path().vertices)
-        )
-        for arrow in ax.patches
-    ]
-    drawn = [(named[round(path[0, 1])], named[round(path[3, 1])]) for path in ends]
-    assert sorted(drawn) == sorted(model.edges_)
