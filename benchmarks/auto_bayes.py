@@ -113,9 +113,4 @@ def reasons(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (texts, batches, reasons, catboost)}
-    parser = protocol.arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    for name in options.only:
-        parts[name](options.data)
+    protocol.run_parts(__doc__, texts, batches, reasons, catboost)

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from protocol import CLIP, arguments, data_sets, geometric_mean, split
+from protocol import CLIP, data_sets, geometric_mean, run_parts, split
 
 import bayesnb as bnb
 
@@ -134,9 +134,4 @@ def false_alarms(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (asking, prevalence, false_alarms)}
-    parser = arguments(__doc__)
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    for name in [options.only] if options.only else parts:
-        parts[name](options.data)
+    run_parts(__doc__, asking, prevalence, false_alarms)

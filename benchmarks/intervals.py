@@ -74,9 +74,4 @@ def accuracy(folder, draws=6000):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, memory, accuracy)}
-    parser = protocol.arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    for name in options.only:
-        parts[name](options.data)
+    protocol.run_parts(__doc__, speed, memory, accuracy)

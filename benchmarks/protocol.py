@@ -27,6 +27,16 @@ def arguments(description):
     return parser
 
 
+def run_parts(description, *parts):
+    """Call each of these with the data folder, or only those that --only names."""
+    named = {part.__name__: part for part in parts}
+    parser = arguments(description)
+    parser.add_argument("--only", nargs="+", choices=named, default=list(named))
+    options = parser.parse_args()
+    for name in options.only:
+        named[name](options.data)
+
+
 def data_sets(folder, kind):
     """Yield (name, X, y) for each "tabular" or "text" set, by name."""
     for entry in sorted(json.loads((folder / "index.json").read_text()), key=lambda e: e["name"]):

@@ -110,9 +110,4 @@ def leak(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, texts, whole, leak)}
-    parser = protocol.arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    for name in options.only:
-        parts[name](options.data)
+    protocol.run_parts(__doc__, tables, texts, whole, leak)

@@ -102,16 +102,18 @@ class AutoBayes(CalibratedClassifier, HasFeatures):
         super()._change_class_prior(class_prior, classes)
         self.class_prior = class_prior
 
-    def _typical_rows(self) -> Table | None:
+    def _kept_sample(self, most: int) -> tuple[Table, Target] | None:
         if (kept := self._calibration.kept) is None:
             return None
-        return kept.table(self._state.schema).rows(thinned(kept.target, TYPICAL_ROWS)[0])
+        rows, target = thinned(kept.target, most)
+        return kept.table(self._state.schema).rows(rows), target.among(self.classes_)
+
+    def _typical_rows(self) -> Table | None:
+        sample = self._kept_sample(TYPICAL_ROWS)
+        return None if sample is None else sample[0]
 
     def _examples(self) -> tuple[Table, Target] | None:
-        if (kept := self._calibration.kept) is None:
-            return None
-        rows, target = thinned(kept.target, EXAMPLE_ROWS)
-        return kept.table(self._state.schema).rows(rows), target.among(self.classes_)
+        return self._kept_sample(EXAMPLE_ROWS)
 
     def _lines(
         self,

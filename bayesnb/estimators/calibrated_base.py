@@ -120,14 +120,15 @@ class CalibratedClassifier(ValuesInformation, Explains):
         `classes` declares classes, as in `NaiveBayes.partial_fit`, even with no rows.
         """
         with self._lock():
-            model = self._plain_model()
-            if self.__sklearn_is_fitted__():
+            model, is_fitted = self._plain_model(), self.__sklearn_is_fitted__()
+            if is_fitted:
                 self._check_updatable()
+            has_rows = is_fitted and self._calibration.total_weight
             if classes is not None and y is not None and not np.size(y):
-                if self.__sklearn_is_fitted__() and self._calibration.total_weight:
+                if has_rows:
                     raise ValueError("X has no rows. Declare further classes along with some.")
                 self._learned = self._of_priors(model.partial_fit(X, y, classes))
-            elif self.__sklearn_is_fitted__() and self._calibration.total_weight:
+            elif has_rows:
                 table, listed = labelled_rows(copy(self._table(X)), y, sample_weight)
                 table.keeps_tokens = True
                 with serial_blas:
@@ -135,7 +136,7 @@ class CalibratedClassifier(ValuesInformation, Explains):
             else:
                 table, listed = labelled_rows(first_table(X, model.features), y, sample_weight)
                 blank = model._blank(table)
-                known = self._state.classes.declared if self.__sklearn_is_fitted__() else None
+                known = self._state.classes.declared if is_fitted else None
                 self._learned = self._learn(
                     declaring(declaring(blank, known), classes), table, listed
                 )

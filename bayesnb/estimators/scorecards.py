@@ -32,7 +32,7 @@ class HasScorecard(Explains):
         DataFrame
             With `column`, `value`, `log_odds`, `lower` and `upper`: a line for the prior, and for
             each level, bin and word, the most telling words first. A column of numbers has lines
-            at the deciles of the model's own distribution for it.
+            at the deciles of the rows given to `fit`, or failing those of its fitted distribution.
 
         Examples
         --------

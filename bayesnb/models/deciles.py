@@ -41,7 +41,7 @@ def with_deciles(state: State, table: Table, target: Target) -> State:
 
 
 def rounded(deciles: Array) -> Array:
-    """Keep the digits that tell each column's apart, and one more, so that none is a row's cell."""
+    """Keep the digits that tell each column's apart, and one more. The rest would identify rows."""
     deciles = deciles.astype(float)
     with np.errstate(all="ignore"):
         gaps = np.abs(deciles[:, None] - deciles)
