@@ -11,7 +11,7 @@ from bayesnb.tables.target import Target
 
 
 def log_odds(logits: Array) -> Array:
-    """Rank as the probabilities do, but keep apart those that would round to 1."""
+    """Give log(p / (1 − p)) for each class. Unlike p, it tells apart values very near 1."""
     first = is_own(logits.argmax(axis=1), logits.shape[1])
     of_top = logits.max(axis=1) - log_sum_exp(np.where(first, -np.inf, logits), axis=1)
     logs = logits - log_sum_exp(logits, axis=1, keepdims=True)
@@ -25,28 +25,31 @@ def thresholds(scores: Array, target: Target, coverage: float, per_class: bool) 
     """
 
     def threshold(rows: Array) -> float:
-        rank = min(math.floor((len(rows) + 1) * (1 - coverage) + 1e-9), len(rows))
-        if not rank:
+        # Only groups are exchangeable, so their number sets how far the ranks can be trusted.
+        units = len(np.unique(groups[rows]))
+        if not (rank := min(math.floor((units + 1) * (1 - coverage) + 1e-9), units)):
             return -np.inf
+        rank = rank * len(rows) // units
         rows = rows[np.argsort(scores[rows], kind="stable")]
         below = target.row_weights()[rows].cumsum()
         weighted = below.searchsorted(below[-1] * (rank - 1e-6) / len(rows))
         return scores[rows[min(rank - 1, weighted)]]
 
-    classes = target.labels
-    groups = (
+    classes, groups = target.labels, target.group_codes()
+    parts = (
         [np.flatnonzero(target.codes == k) for k in range(len(classes))]
         if per_class
         else [np.arange(len(scores))]
     )
-    result = np.resize([threshold(group) for group in groups], len(classes))
+    result = np.resize([threshold(rows) for rows in parts], len(classes))
     if np.isneginf(result).any():
         needed = math.ceil(coverage / (1 - coverage) - 1e-9)
         short = (
             f"the class(es) {listed(classes[np.isneginf(result)])}" if per_class else "every class"
         )
+        units = "training rows" if target.groups is None else "groups"
         warn(
-            f"Coverage {coverage:g} needs at least {needed} training rows{' a class' * per_class}. "
+            f"Coverage {coverage:g} needs at least {needed} {units}{' a class' * per_class}. "
             f"There are too few, so every set holds {short}."
         )
     return result

@@ -7,15 +7,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from bayesnb.groups.index import joined_groups
+from bayesnb.state import Schema
 from bayesnb.support.numerics import Array, divide
+from bayesnb.tables import Column, FrameTable, SparseTable, Table
 from bayesnb.tables.convert import TOKEN_LISTS
-from bayesnb.tables.schema import Schema
-from bayesnb.tables.table import Column, FrameTable, SparseTable, Table
 from bayesnb.tables.target import Target, join_labels
 
-MOST_ROWS, FEWEST_ROWS = 20_000, 2000
-# A text counts as a cell for every few characters.
-MOST_CELLS, CHARACTERS_A_CELL = 1_000_000, 4
+# Bounds on the size of a model and the time of an update. A text counts as several cells.
+MOST_ROWS = 20_000
+FEWEST_ROWS = 2000
+MOST_CELLS = 1_000_000
+CHARACTERS_A_CELL = 4
 # A row this much lighter than the heaviest tenth has faded away.
 FADED = 1e-6
 
@@ -29,12 +32,16 @@ def thinned(target: Target, most: int) -> tuple[Array, Target]:
     if len(rows) <= most:
         return rows, target
     size = weights / np.sqrt(target.totals()[target.codes])
+    # The threshold makes the rows' chances, each at most 1, add up to `most`.
     largest = np.sort(size)[::-1]
     threshold = (largest[::-1].cumsum()[::-1][:most] / np.arange(most, 0, -1)).min()
     chance = (size / threshold).clip(max=1)
     # Even steps through each class in turn give it just its share of the rows.
-    order = np.lexsort([np.random.default_rng(len(rows)).random(len(rows)), target.codes])
-    rows = np.sort(order[np.diff(np.floor(chance[order].cumsum() + 0.5), prepend=0) > 0])
+    # With one seed throughout, a sample that gains a row at a time would always drop the new one.
+    rng = np.random.default_rng(round(weights.sum() / weights[-1] + 0.25))
+    order = np.lexsort([rng.random(len(rows)), target.codes])
+    steps = np.floor(chance[order].cumsum() + rng.uniform(0.01, 0.99))
+    rows = np.sort(order[np.diff(steps, prepend=0) > 0])
     kept = replace(target, weights=weights / chance).rows(rows)
     factors = divide(target.totals(), kept.totals())[kept.codes]
     return rows, replace(kept, weights=kept.row_weights() * factors)
@@ -42,8 +49,9 @@ def thinned(target: Target, most: int) -> tuple[Array, Target]:
 
 @dataclass(frozen=True, eq=False)
 class KeptRows:
-    """`cells` is a sparse matrix, or an array for each column; a dropped column's holds nothing.
+    """Training rows with their classes, weights and groups.
 
+    `cells` is a sparse matrix, or an array for each column; a dropped column's holds nothing.
     `categorical` and `documents` are as in a Table, so that the rows are read as they first were.
     """
 
@@ -53,6 +61,7 @@ class KeptRows:
     weights: Array
     categorical: tuple[int, ...] = ()
     documents: bool = False
+    groups: Array | None = None
 
     @classmethod
     def of(cls, schema: Schema, table: Table, target: Target) -> Self:
@@ -62,21 +71,30 @@ class KeptRows:
             dropped = [table.position(c) for c in schema.dropped]
             matrix.data[np.isin(matrix.indices, dropped)] = 0
             matrix.eliminate_zeros()
-            return cls(matrix, *rows)
+            return cls(matrix, *rows, groups=target.groups)
         nothing, columns = np.full(table.n_rows, np.nan), schema.columns
         cells = tuple(nothing if c in schema.dropped else _plain_cells(table, c) for c in columns)
         declared = {table.columns[position] for position in table.categorical}
         categorical = tuple(j for j, column in enumerate(columns) if column in declared)
-        return cls(cells, *rows, categorical, table.documents)
+        return cls(cells, *rows, categorical, table.documents, target.groups)
 
     @classmethod
     def sample_of(cls, schema: Schema, table: Table, target: Target) -> Self:
+        """Keep as many rows as the bounds allow, judging a row's size by the first 200."""
         weights = target.row_weights()
         alive = np.flatnonzero(weights >= FADED * np.quantile(weights, 0.9))
         glance = cls.of(schema, table.rows(slice(0, 200)), target.rows(slice(0, 200)))
-        most = int(np.clip(MOST_CELLS / glance._width, FEWEST_ROWS, MOST_ROWS))
-        rows, target = thinned(target.rows(alive), most)
+        rows, target = thinned(target.rows(alive), glance._most_rows)
         return cls.of(schema, table.rows(alive[rows]), target)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether rows may have been left out. The margin allows for a misjudged size of row."""
+        return len(self.classes) >= 0.8 * self._most_rows
+
+    @property
+    def _most_rows(self) -> int:
+        return int(np.clip(MOST_CELLS / self._width, FEWEST_ROWS, MOST_ROWS))
 
     @property
     def _width(self) -> float:
@@ -88,7 +106,7 @@ class KeptRows:
 
     @property
     def target(self) -> Target:
-        return Target(self.labels, self.classes, self.weights)
+        return Target(self.labels, self.classes, self.weights, self.groups)
 
     def table(self, schema: Schema) -> Table:
         if not isinstance(self.cells, tuple):
@@ -115,6 +133,7 @@ class KeptRows:
             labels=labels,
             classes=classes,
             weights=np.append(self.weights, other.weights),
+            groups=joined_groups(self.target, other.target),
         )
 
 

@@ -4,18 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
 
-from bayesnb.calibration.sources import Source, TermScores
+from bayesnb.calibration.sources import Shares, Source, TermScores
 from bayesnb.calibration.weights import SourceScores, Spreads, Weighting, score_products
-from bayesnb.results.explanation import Lines, contrast, prior_lines
-from bayesnb.support.indexing import as_objects, own_class, take_classes
+from bayesnb.families import Lines
+from bayesnb.support.indexing import take_classes
 from bayesnb.support.numerics import Array, divide, log_softmax
+from bayesnb.tables import Columns, Table
 from bayesnb.tables.levels import Levels
-from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
-MOST_WEIGHT_SPREAD = 1.5
+# The prior deviation of a column's log weight is √rows / 18, up to 1.5 at 729 rows. Both numbers
+# are empirical. `benchmarks/quality.py` measures the effect of changing them.
+MOST_WEIGHT_SPREAD, ROOT_ROWS_A_SPREAD = 1.5, 18
+# A guard against overflow: at a deviation of 100 in the logits, an interval is already 0 to 1.
 MOST_VARIANCE = 1e4
 
 
@@ -74,12 +76,17 @@ class Member:
             known = old.weighting.as_earlier(places, of_texts, classes, centre, factor)
             rows += factor * earlier_rows
         # With few rows the columns' own weights would fit noise, so they stay near the temperature.
-        spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, max(rows, 1) ** 0.5 / 18))
+        spreads = Spreads(weight=min(MOST_WEIGHT_SPREAD, max(rows, 1) ** 0.5 / ROOT_ROWS_A_SPREAD))
         base = log_softmax(np.log1p(totals), axis=0)
         member, logs = cls.fit(
             name, source, scored, target, base, centre, copies, spreads, coupling, known
         )
         return replace(member, products=products), logs
+
+    def counting(self, table: Table, target: Target, factor: float) -> Self:
+        """Add rows to the source's statistics, if it has any. The weights stay as they are."""
+        offered = getattr(self.source, "counting", None)
+        return replace(self, source=offered(table, target, factor)) if offered else self
 
     def log_proba(self, table: Table) -> Array:
         return log_softmax(self.weighting.logits(self.source.scores(table), self.base))
@@ -94,32 +101,18 @@ class Member:
         ]
         return logs, (of_sources + self.weighting.variances(scored, logs)).clip(max=MOST_VARIANCE)
 
-    def lines(self, table: Table, pair: Array, ci_prob: float) -> list[Lines]:
-        """Split the log odds among the columns, for a source that is a sum of terms."""
-        assert isinstance(self.source, TermScores)
-        weighting, classes = self.weighting, len(self.base)
-        z = ndtri((1 + ci_prob) / 2) * np.array([[0], [-1], [1]])
-        offsets, c = (
-            self.base + weighting.mode[-classes:],
-            weighting.covariance[-classes:, -classes:],
-        )
-        a, b = pair
-        lines = [
-            prior_lines(offsets[a] - offsets[b] + z * np.sqrt(c[a, a] + c[b, b] - 2 * c[a, b]))
-        ]
-        lengths = self.source.log_lengths(table)
-        weights, doubt = weighting.weights(lengths), weighting.log_weight_variances(lengths)
-        for term, source, (row, name, value, score), variances in self.source.shares(
-            table, weights
-        ):
-            odds, sides = (
-                contrast(score, pair[:, row]),
-                [own_class(variances, k[row]) for k in pair],
-            )
-            deviation = np.sqrt(sum(sides) + odds**2 * doubt[row, source])
-            figures = weights[row, source] * (odds + z * deviation)
-            lines.append(Lines(row, as_objects(term.line_names)[name], value, figures))
-        return lines
+    def shares(self, table: Table) -> Shares:
+        source: Any = self.source
+        return source.shares(table, self.weighting)
+
+    def word_scores(self, table: Table, text: Columns, words: Lines) -> Array | float:
+        """Give what each of the `words` of a text adds to the logits: (words, classes).
+
+        `text` is the columns that they are from. The result is 0 unless the source reads that text
+        and has a `word_scores` of its own.
+        """
+        offered = getattr(self.source, "word_scores", None)
+        return offered(table, text, words, self.weighting) if offered else 0.0
 
 
 class EarlierMember(NamedTuple):
@@ -137,6 +130,9 @@ class Stack:
 
     members: tuple[Member, ...]
 
+    def counting(self, table: Table, target: Target, factor: float) -> "Stack":
+        return Stack(tuple(member.counting(table, target, factor) for member in self.members))
+
     def scores(self, table: Table) -> SourceScores:
         return SourceScores.plain(np.stack([m.log_proba(table) for m in self.members], axis=2))
 
@@ -147,3 +143,14 @@ class Stack:
     def shared_weights(self, weights: Array) -> Array:
         """Members learn from the same rows, and so err together."""
         return weights.sum(axis=1, keepdims=True)
+
+    def shares(self, table: Table, weighting: Weighting) -> Shares:
+        """Log odds add up over the members, and so do their Shapley values."""
+        for weight, member in zip(weighting.plain_weights, self.members, strict=True):
+            for column, share in member.shares(table):
+                yield column, weight * share
+
+    def word_scores(self, table: Table, text: Columns, words: Lines, weighting: Weighting) -> Any:
+        """Add up what the members make of each word: (words, classes)."""
+        pairs = zip(weighting.plain_weights, self.members, strict=True)
+        return sum(weight * member.word_scores(table, text, words) for weight, member in pairs)

@@ -8,17 +8,18 @@ Laplace approximation.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bayesnb.support.blocks import blocks
-from bayesnb.support.indexing import is_own, own_class, take_classes
+from bayesnb.support.indexing import is_own, one_hot, own_class, take_classes
 from bayesnb.support.numerics import Array, divide, log_softmax, softmax
 from bayesnb.tables.target import Target
 
+# Only a bound on time.
 MOST_STEPS = 50
 # Stop when a step promises to gain less than half of this, in nats.
 TOLERANCE = 0.02
@@ -39,7 +40,10 @@ class SourceScores(NamedTuple):
 
 
 class Spreads(NamedTuple):
-    """The priors' standard deviations."""
+    """The standard deviations of the Normal priors on the parameters in the formula above.
+
+    They are tuned defaults, with no derivation. benchmarks/quality.py judges them.
+    """
 
     temperature: float = 0.7
     weight: float = 1.0
@@ -61,7 +65,8 @@ class Earlier(NamedTuple):
         It is nearly quadratic in the weights themselves. In their logarithms, a quadratic would
         let one odd row multiply a weight several times over.
         """
-        moved, own = parameters - self.origin, np.arange(1, 1 + len(coupling))
+        moved = parameters - self.origin
+        own = np.arange(1, 1 + len(coupling))
         shared = coupling * moved[0]
         growth = np.exp((moved[own] + shared).clip(max=30))
         moved[own] = growth - 1 - shared
@@ -99,7 +104,8 @@ class Jacobian(NamedTuple):
         """Return the Fisher information of rows with these weights."""
         # Products of tinier numbers would be subnormal, which is many times slower.
         proba = np.where(self.proba > 1e-30, self.proba, 0.0)
-        mass, root = counts[:, None] * proba, np.sqrt(counts)[:, None] * proba
+        mass = counts[:, None] * proba
+        root = np.sqrt(counts)[:, None] * proba
         flat = (self.of_weights * np.sqrt(mass)[..., None]).reshape(mass.size, -1)
         cross = np.einsum("ik,ikp->kp", mass, self.of_weights)
         offsets = np.diag(mass.sum(axis=0)) - root.T @ root
@@ -108,8 +114,9 @@ class Jacobian(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """`mode` holds the temperature, then the sources' own parts, the decays and the offsets.
+    """The fitted weights: a Normal approximation to the posterior of their parameters.
 
+    `mode` holds the temperature, then the sources' own parts, the decays and the offsets.
     `root` is the Cholesky factor of the precision, of which `prior_precision` is the prior's part.
     `coupling` is how far each source follows the temperature, if not fully.
     """
@@ -133,7 +140,11 @@ class Weighting:
         coupling: Array | None = None,
         earlier: Earlier | None = None,
     ) -> Self:
-        """Climb to the mode by Fisher scoring, halving any step that does not help."""
+        """Climb to the mode by Fisher scoring, halving any step that does not help.
+
+        `base` (classes,) is added to the logits as it is. `centre` is the prior mean of each
+        source's log weight, and `copies` multiplies the prior variance of its own part.
+        """
         _, classes, sources = scored.values.shape
         precision = np.repeat(
             np.array(spreads) ** -2.0, [1, sources, scored.log_lengths.shape[1], classes]
@@ -171,6 +182,7 @@ class Weighting:
             step = cho_solve(factor, slope, check_finite=False)
             if slope @ step < tolerance:
                 break
+            # Most parameters are logarithms, in which a long step would overshoot.
             step /= max(1.0, np.abs(step).max() / 1.5)
             while (trial := at(weighting.mode - step))[2] > loss and np.abs(step).max() > 1e-9:
                 step /= 2
@@ -184,9 +196,10 @@ class Weighting:
     def as_earlier(
         self, sources: Array, texts: Array, classes: Array, centre: Array, factor: float
     ) -> Earlier:
-        """Restate what was learned for a new fit, about a new `centre`.
+        """Sum up the rows so far, times `factor`, for a new fit whose prior has a new `centre`.
 
-        The three arrays give the place here of each of that fit's parts, negative for a new one.
+        `sources`, `texts` and `classes` give the position here of each of the new fit's, or a
+        negative number for one that is new.
         """
         assert self.prior_precision is not None
         starts = np.cumsum([1, len(self.centre), len(self.typical_lengths)])
@@ -194,14 +207,12 @@ class Weighting:
             np.where(p < 0, -1, p + start)
             for p, start in zip([sources, texts, classes], starts, strict=True)
         )
-        places, precision = np.concatenate([[0], *parts]), self.root @ self.root.T
-        information = take_classes(
-            take_classes(precision - np.diag(self.prior_precision), places).T, places
-        )
+        places = np.concatenate([[0], *parts])
+        of_rows = self.root @ self.root.T - np.diag(self.prior_precision)
+        information = take_classes(take_classes(of_rows, places).T, places)
         origin = take_classes(self.mode, places)
-        origin[1 : 1 + len(sources)] += (take_classes(self.centre, sources) - centre) * (
-            sources >= 0
-        )
+        shift = take_classes(self.centre, sources) - centre
+        origin[1 : 1 + len(sources)] += shift * (sources >= 0)
         return Earlier(
             origin,
             factor * take_classes(self.prior_precision * self.mode, places),
@@ -219,12 +230,16 @@ class Weighting:
         parameters = self.mode if parameters is None else parameters
         sources, texts = len(self.centre), len(self.typical_lengths)
         logs = self.centre + self._coupling * parameters[..., :1] + parameters[..., 1 : 1 + sources]
-        decay = (log_lengths - self.typical_lengths) * parameters[
-            ..., 1 + sources : 1 + sources + texts
-        ]
+        rates = parameters[..., 1 + sources : 1 + sources + texts]
+        decay = (log_lengths - self.typical_lengths) * rates
         logs = logs + np.zeros((*decay.shape[:-1], 1))
         logs[..., sources - texts :] -= decay
         return np.exp(logs)
+
+    @property
+    def plain_weights(self) -> Array:
+        """The sources' weights, where none is a text whose weight falls with its length."""
+        return self.weights(np.zeros(0))
 
     def logits(self, scored: SourceScores, base: Array) -> Array:
         weighted = scored.values @ self.weights(scored.log_lengths)[..., None]
@@ -244,9 +259,8 @@ class Weighting:
         n_weights, flat = slopes.shape[2], slopes.reshape(logs.size, -1)
         cross, offsets = np.split(self.covariance[:, n_weights:], [n_weights])
         of_weights = np.einsum("ip,ip->i", flat @ self.covariance[:n_weights, :n_weights], flat)
-        of_both = np.einsum("ikp,pk->ik", slopes, cross) - np.einsum(
-            "ikp,pi->ik", slopes, cross[:, top]
-        )
+        of_both = np.einsum("ikp,pk->ik", slopes, cross)
+        of_both -= np.einsum("ikp,pi->ik", slopes, cross[:, top])
         of_offsets = offsets.diagonal() + offsets[top, top, None] - 2 * offsets[top]
         against_top = (of_weights.reshape(logs.shape) + 2 * of_both + of_offsets).clip(min=0)
         second = np.where(is_own(top, classes), -np.inf, logs).argmax(axis=1)
@@ -259,7 +273,8 @@ class Weighting:
         """Give the variance of each source's log weight: (rows, sources)."""
         sources, texts = len(self.centre), len(self.typical_lengths)
         own, decay = 1 + np.arange(sources), 1 + sources + np.arange(texts)
-        c, longer = self.covariance, log_lengths - self.typical_lengths
+        c = self.covariance
+        longer = log_lengths - self.typical_lengths
         result = np.tile(
             self._coupling * (self._coupling * c[0, 0] + 2 * c[0, own]) + c[own, own],
             (len(longer), 1),
@@ -282,30 +297,39 @@ class Weighting:
         return Jacobian(result, proba)
 
     def left_out_logits(self, scored: SourceScores, target: Target, base: Array) -> Array:
-        """Give each row's logits had it not helped to fit the weights, by one Newton step."""
-        logits, counts = self.logits(scored, base), target.row_weights()
-        for rows in blocks(len(logits), len(base) * (len(self.mode) - len(base)), 2**20):
-            proba = softmax(logits[rows])
-            jacobian = self._jacobian(scored.rows(rows), proba)
-            pull = jacobian.of_class(target.codes[rows])
-            step = counts[rows, None] * pull @ self.covariance
-            shift = jacobian.times(step[..., None])[..., 0]
-            # The row's own curvature leaves too, which lengthens the step along its pull.
-            leverage = divide((proba * shift**2).sum(axis=1), (pull * step).sum(axis=1))
-            logits[rows] -= shift / (1 - leverage.clip(max=0.9))[:, None]
-        return logits
+        """Give each row's logits had its group not helped to fit the weights, by a Newton step."""
+        logits = self.logits(scored, base)
+        proba = softmax(logits)
+        counts, groups = target.row_weights(), target.group_codes()
+        parts = blocks(len(logits), len(base) * (len(self.mode) - len(base)), 2**20)
+
+        @lru_cache(1)
+        def jacobian(part: int) -> Jacobian:
+            return self._jacobian(scored.rows(parts[part]), proba[parts[part]])
+
+        pulls, shifts = np.empty((len(logits), len(self.mode))), np.empty(logits.shape)
+        for part, rows in enumerate(parts):
+            pulls[rows] = counts[rows, None] * jacobian(part).of_class(target.codes[rows])
+        pulls = one_hot(groups[:, None], groups.max(initial=-1) + 1).T @ pulls
+        steps = pulls @ self.covariance
+        for part, rows in enumerate(parts):
+            shifts[rows] = jacobian(part).times(steps[groups[rows], :, None])[..., 0]
+        # The group's own curvature leaves too, which lengthens the step along its pull.
+        curvature = np.bincount(groups, counts * (proba * shifts**2).sum(axis=1))
+        leverage = divide(curvature, (pulls * steps).sum(axis=1))
+        return logits - shifts / (1 - leverage.clip(max=0.9))[groups, None]
 
 
 def score_products(scores: Array) -> Array:
     """Sum the products of each two sources' scores, which show how far they overlap."""
-    flat = (scores - scores.mean(axis=1, keepdims=True)).reshape(
-        np.prod(scores.shape[:2]), scores.shape[2]
-    )
+    rows, classes, sources = scores.shape
+    flat = (scores - scores.mean(axis=1, keepdims=True)).reshape(rows * classes, sources)
     return flat.T @ flat
 
 
 def overlap(products: Array) -> tuple[Array, Array]:
     """Count, for each source, its near copies and all the sources that say what it says."""
     shared = divide(products**2, np.outer(products.diagonal(), products.diagonal()))
+    # A high power of the squared correlation keeps only near copies: 0.99 counts 0.85, 0.9 0.19.
     copies = (shared**16).sum(axis=1).clip(min=1)
     return copies, (copies * (shared @ (1 / copies))).clip(min=1)

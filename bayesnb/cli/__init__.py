@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def _plain_messages() -> Iterator[None]:
         except OSError as error:
             message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
             raise click.ClickException(_one_line(message)) from None
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, ImportError) as error:
             raise click.ClickException(_one_line(str(error))) from None
         except MemoryError:
             raise click.ClickException("There is not enough memory for this table.") from None
@@ -84,6 +85,7 @@ def _choice(names: Any) -> click.Choice:
     return click.Choice(list(names), case_sensitive=False)
 
 
+repeatable = partial(click.option, multiple=True)
 model_argument = click.argument("model_path", metavar="MODEL", type=INPUT)
 data_argument = click.argument("data", type=DATA, callback=_stored)
 target_option = click.option(
@@ -92,34 +94,52 @@ target_option = click.option(
 id_option = click.option(
     "--id", "id_column", metavar="COLUMN", help="A column that names each row in the output."
 )
+group_option = click.option(
+    "--group",
+    metavar="COLUMN",
+    help="A column that says which rows come from one patient, customer or the like.",
+)
+encoder_option = click.option(
+    "--encoder",
+    metavar="NAME",
+    help="Let the auto model read texts by their meaning, with this sentence-transformers model "
+    "or folder.",
+)
 answers_option = click.option(
     "--out", type=OUTPUT, help="Write here, not to standard output: FILE.xlsx, or else CSV."
 )
 loss_option = click.option(
     "--loss", type=INPUT, help="A table of each action's cost in each true class."
 )
-class_prior_option = click.option(
+class_prior_option = repeatable(
     "--class-prior",
     "class_shares",
-    multiple=True,
     metavar="CLASS=SHARE",
     help="How common a class is among these rows, if not as in training. Repeatable.",
 )
+family_option = partial(repeatable, "--family", "families", metavar="COLUMN=FAMILY")
+drop_option = repeatable("--drop", metavar="COLUMN", help="Leave a column out. Repeatable.")
 column_options = _together(
-    click.option(
-        "--family",
-        "families",
-        multiple=True,
-        metavar="COLUMN=FAMILY",
+    family_option(
         help=f"Treat a column as one of: {', '.join(FAMILIES)}. Repeatable. "
-        "With --family auto, the data choose for the other columns.",
+        "With --family auto, the data choose for the other columns."
     ),
-    click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable."),
+    drop_option,
+)
+scorecard_options = _together(
+    click.option(
+        "--for", "favoured", metavar="CLASS", help="The class that a scorecard's points favour."
+    ),
+    repeatable("--rising", metavar="COLUMN", help="More never loses points. Repeatable."),
+    repeatable("--falling", metavar="COLUMN", help="More never gains points. Repeatable."),
+    repeatable(
+        "--special",
+        metavar="COLUMN=VALUE",
+        help="Give a code such as -9999 its own line of the scorecard. Repeatable.",
+    ),
 )
 reading_options = _together(
-    click.option(
-        "--missing", multiple=True, metavar="TEXT", help="Read such cells as empty. Repeatable."
-    ),
+    repeatable("--missing", metavar="TEXT", help="Read such cells as empty. Repeatable."),
     click.option("--decimal", type=_choice(["point", "comma"]), help="The file's decimal mark."),
     click.option("--encoding", metavar="NAME", help="The file's encoding, such as gbk or cp1252."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
@@ -132,14 +152,15 @@ reading_options = _together(
 def main() -> None:
     """Bayesian naive Bayes: predictions with an interval on every probability.
 
-    DATA is a CSV, xlsx, xls, ods, Parquet, JSON Lines or ARFF file, or - for standard input.
+    DATA is a CSV, xlsx, xls, ods, Parquet, Stata, SPSS, JSON Lines or ARFF file, or - for standard
+    input.
     """
 
 
 @main.command()
 def demo() -> None:
     """See the point in one screen, on real penguins."""
-    from bayesnb.cli.demo import run_demo
+    from bayesnb.cli.commands.demo import run_demo
 
     run_demo()
 
@@ -148,19 +169,19 @@ def demo() -> None:
 @click.argument("data", type=DATA, callback=_stored, required=False)
 @click.option("--target", metavar="COLUMN", help="The column of DATA to predict.")
 @click.option("--out", required=True, type=OUTPUT, metavar="FILE.html", help="The page to write.")
-@column_options
+@family_option(help="Treat a column as one of: bernoulli, categorical, gaussian, text. Repeatable.")
+@drop_option
 @reading_options
 def explore(data: Path | None, out: Path, **options: Any) -> None:
     """Write a lesson with sliders, as one page that works offline.
 
-    Without DATA it uses 15 credit card applications. Of the families, it takes categorical,
-    bernoulli, gaussian and text.
+    Without DATA it uses 15 credit card applications.
     """
     if data and not options["target"]:
         raise click.UsageError("Name the column of DATA to predict, with --target COLUMN.")
     if not data and any(options.values()):
         raise click.UsageError("Every option but --out describes a file, so give DATA too.")
-    from bayesnb.cli.explore import run_explore
+    from bayesnb.cli.commands.explore import run_explore
 
     run_explore(data, out=out, **options)
 
@@ -184,11 +205,14 @@ def explore(data: Path | None, out: Path, **options: Any) -> None:
     show_default=True,
     help="How counts become probabilities.",
 )
+@scorecard_options
+@encoder_option
+@group_option
 @column_options
 @reading_options
 def fit(**options: Any) -> None:
     """Learn a model from a table, and save it."""
-    from bayesnb.cli.fit import run_fit
+    from bayesnb.cli.commands.fit import run_fit
 
     run_fit(**options)
 
@@ -203,10 +227,11 @@ def fit(**options: Any) -> None:
     metavar="FACTOR",
     help="First multiply the weight of every earlier row by this, such as 0.9.",
 )
+@group_option
 @reading_options
 def update(**options: Any) -> None:
     """Teach a saved model more rows."""
-    from bayesnb.cli.update import run_update
+    from bayesnb.cli.commands.update import run_update
 
     run_update(**options)
 
@@ -242,7 +267,7 @@ def update(**options: Any) -> None:
 @reading_options
 def predict(**options: Any) -> None:
     """Write each row's class, probabilities and intervals."""
-    from bayesnb.cli.predict import run_predict
+    from bayesnb.cli.commands.predict import run_predict
 
     run_predict(**options)
 
@@ -256,7 +281,7 @@ def predict(**options: Any) -> None:
 @reading_options
 def explain(**options: Any) -> None:
     """Say what each cell of each row counts for, strongest first."""
-    from bayesnb.cli.explain import run_explain
+    from bayesnb.cli.commands.explain import run_explain
 
     run_explain(**options)
 
@@ -265,30 +290,34 @@ def explain(**options: Any) -> None:
 @data_argument
 @target_option
 @click.option("--report", type=OUTPUT, metavar="FILE.html", help="Write a page with charts too.")
-@click.option(
+@repeatable(
     "--model",
     "model_names",
     type=_choice(MODELS),
-    multiple=True,
     default=COMPARED_BY_DEFAULT,
     show_default=True,
     help="A model to set beside naive Bayes. Repeatable.",
 )
 @loss_option
 @id_option
+@encoder_option
+@group_option
 @column_options
 @reading_options
 def compare(**options: Any) -> None:
     """Test estimates and models on rows they did not learn from."""
-    from bayesnb.cli.compare import run_compare
+    from bayesnb.cli.commands.compare import run_compare
 
     run_compare(**options)
 
 
 @main.command()
 @model_argument
-def show(model_path: Path) -> None:
+@click.option(
+    "--sql", is_flag=True, help="Print a scorecard as SQL, for a table named like the MODEL file."
+)
+def show(model_path: Path, sql: bool) -> None:
     """Summarise a saved model: the columns that matter, and its scorecard."""
-    from bayesnb.cli.show import run_show
+    from bayesnb.cli.commands.show import run_show
 
-    run_show(model_path)
+    run_show(model_path, sql)

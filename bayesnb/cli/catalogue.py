@@ -9,7 +9,6 @@ class ModelChoice(NamedTuple):
     public_name: str
     title: str
     meaning: str
-    takes_estimate: bool = True
 
 
 MODELS = {
@@ -22,10 +21,15 @@ MODELS = {
     "kdb": ModelChoice("KDB", "KDB", "Links each column to up to two others."),
     "bayesnet": ModelChoice("BayesNet", "Bayesian network", "Searches for links among columns."),
     "calibrated": ModelChoice(
-        "Calibrated", "Calibrated naive Bayes", "Naive Bayes, corrected for overconfidence.", False
+        "Calibrated", "Calibrated naive Bayes", "Naive Bayes, corrected for overconfidence."
     ),
-    "auto": ModelChoice("AutoBayes", "AutoBayes", "Blends several corrected models.", False),
+    "auto": ModelChoice("AutoBayes", "AutoBayes", "Blends several corrected models."),
+    "scorecard": ModelChoice(
+        "Scorecard", "Scorecard", "Adds up whole points from a card that a person can read."
+    ),
 }
+# These take groups, and no estimate.
+CALIBRATED = ("calibrated", "auto", "scorecard")
 COMPARED_BY_DEFAULT = ("naive", "tan", "aode", "calibrated", "auto")
 
 FAMILIES = {
@@ -48,11 +52,16 @@ ESTIMATES = {
 }
 
 
-def new_model(name: str, features: dict[Any, Any], estimate: str = "bayes") -> Any:
-    choice = MODELS[name]
-    kind = getattr(bayesnb, choice.public_name)
-    if choice.takes_estimate:
+def new_model(
+    name: str, features: dict[Any, Any], estimate: str = "bayes", encoder: str | None = None
+) -> Any:
+    kind = getattr(bayesnb, MODELS[name].public_name)
+    if name not in CALIBRATED:
         return kind(features=features, estimate=estimate)
     if name == "calibrated":
         return kind(new_model("naive", features))
-    return kind(features=features)
+    if name == "scorecard":
+        from bayesnb.estimators.scorecard import reading_as
+
+        return reading_as(kind(), features)
+    return kind(features=features, encoder=encoder)

@@ -2,10 +2,13 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-SHOWN_CHARACTERS = 80
+import click
+
 # Control codes, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -15,37 +18,33 @@ def printable(value: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
-def cell_text(value: object) -> str:
-    """Write a cell on one short line, for a page."""
-    import pandas as pd
-
-    if pd.isna(value):
-        return "(empty)"
-    text = printable(f"{value:.10g}" if isinstance(value, float) else " ".join(str(value).split()))
-    return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
-
-
 def say(message: object) -> None:
     print(printable(message), file=sys.stderr)
 
 
 def note(message: object) -> None:
+    """Say it, and keep it for any report that the command writes."""
     say(f"Note: {message}")
+    if context := click.get_current_context(silent=True):
+        context.meta.setdefault("notes", []).append(str(message))
+
+
+@contextmanager
+def held_warnings(kind: type[Warning]) -> Iterator[list[str]]:
+    """Collect the warnings of one kind, so that the caller can tell them once. Others pass."""
+    held: list[str] = []
+    show = warnings.showwarning
+
+    def hold(message: Any, category: type[Warning], *place: Any) -> None:
+        if issubclass(category, kind):
+            held.append(str(message))
+        else:
+            show(message, category, *place)
+
+    with warnings.catch_warnings(action="default", category=kind):
+        warnings.showwarning = hold  # type: ignore[assignment]
+        yield held
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
     return f"{count:,.0f} {noun if count == 1 else plural or noun + 's'}"
-
-
-@contextmanager
-def progress(activity: str, wanted: bool = True) -> Iterator[Callable[[float], None]]:
-    """Show a bar on a terminal. Yields a function that takes the share done."""
-    if not (wanted and sys.stderr.isatty()):
-        yield lambda share: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(activity, total=None)
-        yield lambda share: bar.update(task, total=1, completed=share)

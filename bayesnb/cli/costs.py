@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.cli.reading.columns import LabelReader, number_reader
-from bayesnb.cli.reading.files import ReadingOptions, open_data
+from bayesnb.cli.reading.files import DataFile, ReadingOptions
 from bayesnb.cli.reading.names import tidy
 from bayesnb.cli.reading.survey import Survey
+from bayesnb.decide import read_loss
 from bayesnb.estimators.access import state_of
 from bayesnb.priors.estimates import BAYES
-from bayesnb.results.decision import read_loss
 from bayesnb.support.checks import listed, shown, unknown
 from bayesnb.support.numerics import Array
 
@@ -21,7 +21,7 @@ from bayesnb.support.numerics import Array
 ROUNDING = 0.011
 
 
-def _in_any_case(name: Any, classes: list[Any]) -> Any:
+def in_any_case(name: Any, classes: list[Any]) -> Any:
     """Return the one class that a name spells, or else the name."""
     if not isinstance(name, str) or name in classes:
         return name
@@ -31,9 +31,9 @@ def _in_any_case(name: Any, classes: list[Any]) -> Any:
     return found[0] if found else name
 
 
-def read_losses(path: Path, classes: Array, options: ReadingOptions) -> pd.DataFrame:
+def read_losses(path: Path, classes: Array, decimal: str | None) -> pd.DataFrame:
     """Read a table whose first column names the true class, and whose others are actions."""
-    file = open_data(path, ReadingOptions(decimal=options.decimal), [])
+    file = DataFile(path, ReadingOptions(decimal=decimal), [])
     survey = Survey(file, range(len(file.names.all)), sample=False)
     filled = [j for j, profile in survey.profiles.items() if profile.filled]
     first, *actions = (j for j in survey.positions if j in filled or j not in file.names.blank)
@@ -48,7 +48,7 @@ def read_losses(path: Path, classes: Array, options: ReadingOptions) -> pd.DataF
     parts = [
         pd.DataFrame(
             {survey.name(j): read(batch.cells[j]) for j, read in readers.items()},
-            pd.Index([_in_any_case(c, labels) for c in read_classes(batch.cells[first])], object),
+            pd.Index([in_any_case(c, labels) for c in read_classes(batch.cells[first])], object),
         )
         for batch in survey.batches("Reading", bar=False)
     ]
@@ -67,7 +67,7 @@ def with_shares(model: Any, texts: Sequence[str]) -> Any:
     shares = np.full(len(labels), np.nan)
     for text in texts:
         name, share = _read_share(text)
-        if (label := _in_any_case(name, labels)) not in labels:
+        if (label := in_any_case(name, labels)) not in labels:
             raise unknown("class", name, labels)
         if not np.isnan(shares[labels.index(label)]):
             raise ValueError(f"--class-prior names class {shown(label)} twice.")

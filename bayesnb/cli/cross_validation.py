@@ -1,37 +1,61 @@
 """Cross-validate estimates and models on the folds that `compare_estimates` uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.cli.catalogue import ESTIMATES, MODELS, new_model
-from bayesnb.cli.console import note, progress
-from bayesnb.cli.terminal import readable
+from bayesnb.cli.catalogue import CALIBRATED, ESTIMATES, MODELS, new_model
+from bayesnb.cli.console import note
+from bayesnb.cli.output import readable
 from bayesnb.cli.training import Plan
-from bayesnb.estimators.comparison import held_out_log_proba, measures, stratified_folds
-from bayesnb.results.decision import least_risk
-from bayesnb.support.indexing import own_class
+from bayesnb.decide import least_risk
+from bayesnb.estimators.comparison import (
+    held_out_log_proba,
+    measures,
+    standard_error,
+    stratified_folds,
+)
 from bayesnb.support.numerics import Array
+from bayesnb.support.progress import progress
 from bayesnb.tables.target import find_labels, read_target
 
 FOLDS = 5
 SEED = 0
-LEAST_CERTAIN_ROWS = 10
-CI_PROB = 0.9
 
 
 class Examples:
-    """Rows in memory. The index of X names each row for the reader."""
+    """Rows in memory. The index of X names each row for the reader.
 
-    def __init__(self, X: pd.DataFrame, y: Array, loss: pd.DataFrame | None = None) -> None:
-        self.X, self.y = X, y
-        self.target = read_target(y, None, len(y))[0]
+    Rows with one label in `groups` share a fold. `texts` is an Arrow table of the same rows as the
+    file spells them. `encoder` goes to any model that takes one.
+    """
+
+    encoder: str | None = None
+
+    def __init__(
+        self, X: pd.DataFrame, y: Array, texts: Any, groups: Array, loss: pd.DataFrame | None
+    ) -> None:
+        self.X, self.y, self.texts = X, y, texts
+        self.target = replace(read_target(y, None, len(y))[0], groups=groups)
+        self.groups = self.target.group_codes()
+        self.n_groups = int(self.groups.max()) + 1
         labels = self.target.labels
         self.loss = None if loss is None else loss.iloc[find_labels(loss.index.to_numpy(), labels)]
         self.folds = list(stratified_folds(self.target, FOLDS, np.random.default_rng(SEED)))
+
+    def fitted(self, plan: Plan, name: str, estimate: str, rows: Any = slice(None)) -> Any:
+        """Fit a model to some of the rows, with their groups if it can use them."""
+        model = new_model(name, plan.features(name), estimate, self.encoder)
+        grouped = name in CALIBRATED and (plan.groups or self.n_groups < len(self.y))
+        arguments = {"groups": self.groups[rows]} if grouped else {}
+        X, y = self.X.iloc[rows], self.y[rows]
+        if self.target.rows(rows).totals().all():
+            return model.fit(X, y, **arguments)
+        # Groups of mixed classes can put all of a rare class in one fold.
+        return model.partial_fit(X, y, classes=self.target.labels, **arguments)
 
     def baseline(self, cost: float) -> str:
         """Set the cheapest model's cost against that of the best single action."""
@@ -45,22 +69,12 @@ class Examples:
         )
 
 
-class Prediction(NamedTuple):
-    """A held-out row's likeliest class."""
-
-    proba: float
-    lower: float
-    upper: float
-    row: int
-    label: Any
-
-
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """One model under one estimate, and how it did on held-out rows.
 
     `confusion` counts each true class's rows by the action taken, or else by the class predicted.
-    `recall` is the share of each class's rows that got the best one.
+    `recall` is the share of each class's rows that got the best one. `models` has one a fold.
     """
 
     model_name: str
@@ -68,14 +82,20 @@ class Evaluation:
     scores: dict[str, float]
     confidence: Array
     right: Array
-    least_certain: list[Prediction]
     confusion: pd.DataFrame
     recall: Array
+    models: list[Any]
+
+    @property
+    def rank(self) -> tuple[float, bool, float]:
+        """The best costs least. At equal cost Bayes wins, as it alone has its own intervals."""
+        return self.scores.get("cost", 0), self.estimate != "bayes", self.scores["log_loss"]
 
 
 def cross_validate(
-    examples: Examples, plan: Plan, model_names: Sequence[str], with_intervals: bool
-) -> list[Evaluation]:
+    examples: Examples, plan: Plan, model_names: Sequence[str]
+) -> tuple[list[Evaluation], Evaluation]:
+    """Return every result, in order of cost if there are costs, and the best of them."""
     contenders = [("naive", estimate) for estimate in ESTIMATES]
     contenders += [(name, "bayes") for name in dict.fromkeys(model_names) if name != "naive"]
     results = []
@@ -83,49 +103,46 @@ def cross_validate(
         for done, (name, estimate) in enumerate(contenders):
             advance(done / len(contenders))
             try:
-                results.append(_evaluate(examples, plan, name, estimate, with_intervals))
-            except ValueError as error:
+                results.append(_evaluate(examples, plan, name, estimate))
+            except (ValueError, TypeError) as error:
                 # What plain naive Bayes refuses is a fault in the table, not in one model.
                 if not results:
                     raise
                 note(f"{MODELS[name].title} ({estimate}) is left out: {error}")
-    return results if examples.loss is None else sorted(results, key=_cost_then_log_loss)
+            ranked = sorted(results, key=lambda result: result.rank)
+            for beaten in ranked[1:]:
+                beaten.models.clear()  # To bound the memory.
+    return results if examples.loss is None else ranked, ranked[0]
 
 
-def _cost_then_log_loss(result: Evaluation) -> tuple[float, float]:
-    return result.scores["cost"], result.scores["log_loss"]
-
-
-def _evaluate(
-    examples: Examples, plan: Plan, name: str, estimate: str, with_intervals: bool
-) -> Evaluation:
-    X, y, truth = examples.X, examples.y, examples.target.codes
-    logs, least_certain = np.empty((len(y), examples.target.n_classes)), []
+def _evaluate(examples: Examples, plan: Plan, name: str, estimate: str) -> Evaluation:
+    truth, labels = examples.target.codes, examples.target.labels
+    logs, models = np.empty((len(truth), len(labels))), []
     for train, test in examples.folds:
-        model = new_model(name, plan.features(name), estimate).fit(X.iloc[train], y[train])
-        logs[test] = held_out_log_proba(model, X.iloc[test])
-        if with_intervals and estimate == "bayes":
-            least_sure = np.argsort(logs[test].max(axis=1), kind="stable")[:LEAST_CERTAIN_ROWS]
-            least_certain += _predictions(model, X, test[least_sure])
+        models.append(examples.fitted(plan, name, estimate, train))
+        logs[test] = held_out_log_proba(models[-1], examples.X.iloc[test])
     confidence, right = np.exp(logs.max(axis=1)), logs.argmax(axis=1) == truth
-    least_certain = sorted(least_certain, key=lambda p: (p.proba, p.row))[:LEAST_CERTAIN_ROWS]
-    scores, labels = measures(logs, truth), examples.target.labels
+    scores = measures(logs, truth, examples.groups)
+    if len(labels) == 2:
+        scores |= _auc(logs[:, 1] - logs[:, 0], truth, examples.groups)
     if examples.loss is None:
         actions, chosen, is_best = labels, logs.argmax(axis=1), np.eye(len(labels), dtype=bool)
     else:
         actions, loss = examples.loss.columns, examples.loss.to_numpy()
         chosen = least_risk(np.exp(logs), loss, np.arange(len(actions))).action
         is_best, costs = loss == loss.min(axis=1, keepdims=True), loss[truth, chosen]
-        scores |= {"cost": costs.mean(), "cost_se": costs.std(ddof=1) / len(costs) ** 0.5}
+        scores |= {"cost": costs.mean(), "cost_se": standard_error(costs, examples.groups)}
     counts = np.zeros(is_best.shape, int)
     np.add.at(counts, (truth, chosen), 1)
     recall = (counts * is_best).sum(axis=1) / counts.sum(axis=1)
     confusion = pd.DataFrame(counts, labels, actions)
-    return Evaluation(name, estimate, scores, confidence, right, least_certain, confusion, recall)
+    return Evaluation(name, estimate, scores, confidence, right, confusion, recall, models)
 
 
-def _predictions(model: Any, X: pd.DataFrame, rows: Array) -> list[Prediction]:
-    result = model.predict_uncertainty(X.iloc[rows], CI_PROB)
-    top = result.proba.argmax(axis=1)
-    figures = (own_class(values, top) for values in (result.proba, result.lower, result.upper))
-    return list(map(Prediction, *figures, rows, result.classes[top]))
+def _auc(log_odds: Array, truth: Array, groups: Array) -> dict[str, float]:
+    """Give the area under the ROC curve, and DeLong's standard error with groups as the units."""
+    odds, sizes = pd.Series(log_odds), np.bincount(truth)
+    rivals_below = (odds.rank() - odds.groupby(truth).rank()).to_numpy() / sizes[1 - truth]
+    placements = np.where(truth, rivals_below, 1 - rivals_below)
+    influence = (placements - placements.mean()) * len(truth) / sizes[truth]
+    return {"auc": placements.mean(), "auc_se": standard_error(influence, groups)}

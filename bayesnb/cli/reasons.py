@@ -3,32 +3,37 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.calibration.stack_shares import REST_LINE
-from bayesnb.cli.cases import Cases, Part
+from bayesnb import Scorecard, Text
+from bayesnb.cli.console import counted
+from bayesnb.cli.matching import Cases, Part
+from bayesnb.cli.output import as_a_value, clipped
 from bayesnb.cli.reading.frames import DATES
 from bayesnb.cli.reading.numbers import EXPONENTS
-from bayesnb.cli.terminal import as_a_value, clipped
 from bayesnb.estimators.access import state_of
-from bayesnb.families.multinomial import LENGTH_LINE
-from bayesnb.families.text import Text
-from bayesnb.models.input_warnings import UnseenValuesWarning
-from bayesnb.results.explanation import PRIOR_LINE
+from bayesnb.estimators.scorecard import scale_of
+from bayesnb.explain import PRIOR_LINE
+from bayesnb.explain.shapley import MEANING_LINE, REST_LINE
+from bayesnb.families.dirichlet.multinomial import LENGTH_LINE
+from bayesnb.state.input_warnings import UnseenValuesWarning
+from bayesnb.support.blocks import blocks
 from bayesnb.support.numerics import Array
 
-# In log odds. The last two multiply the odds by 1.5 and by 5.
+# In log odds. The first prints as 0.00, and the others multiply the odds by 1.5 and by 5.
 NEGLIGIBLE, SLIGHT, STRONG = 0.005, np.log(1.5), np.log(5)
+# A bound on memory.
 LINES_AT_A_TIME = 2**18
+# In characters: one line of a terminal.
 LONGEST_VALUE = 80
 
 
 def rows_explained_together(model: Any) -> int:
-    """A text is taken to have 50 words."""
+    """Count the rows whose lines fit in memory at once. A text is taken to have 50 words."""
     lines = sum(50 if isinstance(family, Text) else 1 for family in model.families_.values())
     return max(1, LINES_AT_A_TIME // lines)
 
@@ -41,30 +46,45 @@ def strongest_first(model: Any, X: pd.DataFrame, *pair: Any) -> pd.DataFrame:
 
 
 def top_reasons(
-    model: Any, cases: Cases, part: Part, count: int, pairs: Array | None
+    model: Any, cases: Cases, part: Part, count: int, explained: Iterable[pd.DataFrame]
 ) -> pd.DataFrame:
-    """Give each row's strongest reasons for its likeliest class, or for the first of its pair."""
+    """Give each row's strongest reasons for its target, from frames like `strongest_first`'s."""
     reasons = np.full((len(part.X), count), None)
-    for rows, pair in _groups(len(part.X), pairs, rows_explained_together(model)):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UnseenValuesWarning)  # The prediction gave it.
-            lines = strongest_first(model, part.X.iloc[rows], *model.classes_[pair])
-        lines["row"] = rows[lines["row"]]
-        lines = lines[lines["log_odds"] >= NEGLIGIBLE]
-        # How common a class is says nothing about this row, so it is a last resort.
-        is_alone = ~lines["row"].duplicated(keep=False)
-        lines = lines[(lines["column"] != PRIOR_LINE) | is_alone].groupby("row").head(count)
+    for every in explained:
+        if isinstance(model, Scorecard):
+            lines = _costliest_first(model, every).groupby("row").head(count)
+        else:
+            lines = every[every["log_odds"] >= NEGLIGIBLE]
+            # How common a class is says nothing about this row, so it is a last resort.
+            is_alone = ~lines["row"].duplicated(keep=False)
+            lines = lines[(lines["column"] != PRIOR_LINE) | is_alone].groupby("row").head(count)
         rank = lines.groupby("row").cumcount()
         reasons[lines["row"], rank] = sentences(model, cases, part, lines)
     return pd.DataFrame(reasons, columns=[f"reason_{n + 1}" for n in range(count)], dtype=object)
 
 
-def _groups(n_rows: int, pairs: Array | None, step: int) -> Iterator[tuple[Array, Array]]:
-    pairs = np.zeros((n_rows, 0), int) if pairs is None else pairs
+def _costliest_first(model: Scorecard, lines: pd.DataFrame) -> pd.DataFrame:
+    """Keep the lines that have fewer points than their column's best, and add how many: `lost`."""
+    card, lines = model.scorecard(), lines[lines["column"] != PRIOR_LINE]
+    # A line that no training row had is no standard to fall short of.
+    best = card[card["rows"] > 0].groupby("column", sort=False)["points"].max()
+    odds = lines["log_odds"].where(lines["target"] == card.attrs["target"], -lines["log_odds"])
+    lost = np.rint(lines["column"].map(best).astype(float) - odds / abs(scale_of(model).unit))
+    lines = lines.assign(lost=lost)[lost > 0]
+    return lines.sort_values(["row", "lost"], ascending=[True, False], kind="stable")
+
+
+def explanations(model: Any, part: Part, pairs: Array | None) -> Iterator[pd.DataFrame]:
+    """Explain a few rows at a time, each for its likeliest class or for its pair of classes."""
+    pairs = np.zeros((len(part.X), 0), int) if pairs is None else pairs
     for pair in np.unique(pairs, axis=0) if pairs.size else pairs[:1]:
-        rows = np.flatnonzero((pairs == pair).all(axis=1))
-        for start in range(0, len(rows), step):
-            yield rows[start : start + step], pair
+        alike = np.flatnonzero((pairs == pair).all(axis=1))
+        for block in blocks(len(alike), cells=rows_explained_together(model)):
+            rows = alike[block]
+            # The prediction has given this warning already.
+            with warnings.catch_warnings(action="ignore", category=UnseenValuesWarning):
+                lines = strongest_first(model, part.X.iloc[rows], *model.classes_[pair])
+            yield lines.assign(row=rows[lines["row"]])
 
 
 def deciding_classes(proba: Array, loss: Array) -> Array:
@@ -86,9 +106,11 @@ def sentences(model: Any, cases: Cases, part: Part, lines: pd.DataFrame) -> list
         j = cases.positions.get(column)
         if j in cases.frames.numeric and not cases.survey.profiles[j].dressed and unit != DATES:
             cells[column] = [_in_unit(x, unit) for x in part.X[column].tolist()]
-    deciles, said = state_of(model).schema.deciles, []
+    # A scorecard's special values are not low or high.
+    deciles, said = {} if isinstance(model, Scorecard) else state_of(model).schema.deciles, []
     fields = (lines[name].tolist() for name in ("row", "target", "against", "column", "value"))
-    for row, target, against, column, value, odds in zip(*fields, lines["log_odds"], strict=True):
+    figures = lines["log_odds"], lines.get("lost", [0] * len(lines))
+    for row, target, against, column, value, odds, lost in zip(*fields, *figures, strict=True):
         favoured, other = (target, against) if odds > 0 else (against, target)
         if column == PRIOR_LINE:
             start = "is more likely than" if abs(odds) >= NEGLIGIBLE else "is as likely as"
@@ -105,15 +127,17 @@ def sentences(model: Any, cases: Cases, part: Part, lines: pd.DataFrame) -> list
         else:
             fact = f"{name} is {_as_written(cells[column][row], value)}"
             fact += _among_others(value, deciles.get(column))
-        said.append(f"{fact}, which {_verdict(odds, favoured)}.")
+        verdict = f"loses {counted(lost, 'point')}" if lost else _verdict(odds, favoured)
+        said.append(f"{fact}, which {verdict}.")
     return said
 
 
 def _of_words(name: str, word: Any) -> str:
     if word is None:
         return f"{name} has no known word"
-    if word in (LENGTH_LINE, REST_LINE):
-        return f"{name} has {'this length' if word == LENGTH_LINE else 'this wording overall'}"
+    wholes = {LENGTH_LINE: "length", REST_LINE: "wording overall", MEANING_LINE: "meaning"}
+    if word in wholes:
+        return f"{name} has this {wholes[word]}"
     return f'{name} contains "{clipped(str(word), LONGEST_VALUE)}"'
 
 

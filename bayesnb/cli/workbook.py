@@ -1,24 +1,32 @@
 """An xlsx workbook, written a row at a time, in which users' text is only ever text."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import date
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
+from datetime import date, datetime
+from io import StringIO
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import pyarrow.compute as pc
 import xlsxwriter
 from rich.cells import cell_len
 from xlsxwriter.exceptions import FileCreateError
 
 from bayesnb.cli.console import counted, note
+from bayesnb.cli.matching import Cases, Part
 from bayesnb.cli.output import encodable
+from bayesnb.cli.reading.columns import number_reader
+from bayesnb.cli.reading.numbers import EXPONENTS, NO_UNIT, are_gaps, unit_name
+from bayesnb.cli.reading.workbook import Workbook
 from bayesnb.support.atomic import replacing
 
 # Excel's own limits.
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS, MOST_DIGITS = 1_048_575, 16_384, 32_767, 15
+# A column's width in characters, which is fixed from its first rows as the rest are yet to come.
 NARROWEST, WIDEST, MEASURED_ROWS = 6, 80, 200
 INPUT_COLOUR, ANSWER_COLOUR = "#E7EAED", "#CFE5F5"
 
@@ -66,9 +74,8 @@ class Sheet:
             layout = {"align": "left" if is_text else "right", "indent": 1 if is_text else 2}
             heading = {"bold": True, "bg_color": colour, "bottom": 1}
             self._write(j, column.name, self._book.add_format(layout | heading))
-            self._formats.append(
-                self._book.add_format(layout | {"num_format": column.number_format})
-            )
+            body = {"num_format": column.number_format}
+            self._formats.append(self._book.add_format(layout | body))
             self._sheet.set_column(j, j, _width(column))
 
     def _write(self, j: int, value: Any, style: Any) -> None:
@@ -79,7 +86,10 @@ class Sheet:
         elif isinstance(value, Real) and math.isfinite(value):
             self._sheet.write_number(self._rows, j, value, style)
         elif isinstance(value, date) and style.num_format != "General":
-            self._sheet.write_datetime(self._rows, j, value, style)
+            from openpyxl.utils.datetime import to_excel
+
+            # XlsxWriter would take 1900-01-01 for a time of day, and write day 0.
+            self._sheet.write_number(self._rows, j, to_excel(value), style)
         else:
             self._write_text(j, encodable(value), style)
 
@@ -129,3 +139,87 @@ def workbook(path: Path, *names: str) -> Iterator[list[Sheet]]:
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None
+
+
+_DATE = re.compile(r"(19|[2-9]\d)\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", re.ASCII)
+_TOO_MANY_DIGITS = re.compile(rf"[+-]?\d{{{MOST_DIGITS + 1},}}")
+_PLAIN_NUMBER = r"^(0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d*[1-9])$"
+
+
+class InputColumns:
+    def __init__(self, cases: Cases) -> None:
+        self._survey = survey = cases.survey
+        blank = survey.file.names.blank
+        self._positions = [
+            j for j in survey.positions if j not in blank or survey.profiles[j].filled
+        ]
+        self._readers: dict[int, Callable[[Any], Any]] = {}
+        for j in self._as_numbers(cases.frames.numeric - {cases.id_position}):
+            # A column whose numbers are in doubt stays text. Gaps are copied, so need no note.
+            with suppress(ValueError), redirect_stderr(StringIO()):
+                if survey.holds_amounts(j):
+                    self._readers[j] = number_reader(survey, j)
+
+    def _as_numbers(self, numeric: set[int]) -> set[int]:
+        """Add the columns that are typed as numbers, or would be spelled the same as numbers."""
+        survey, source = self._survey, self._survey.file.source
+        if isinstance(source, Workbook):  # Each of its cells has a type of its own.
+            return numeric
+        plain = {j for j in self._positions if survey.profiles[j].units} - numeric
+        for batch in survey.batches("Reading") if plain else ():
+            plain = {j for j in plain if j in source.marks or _are_plain(batch.cells[j])}
+        return numeric | plain
+
+    def of(self, part: Part) -> list[Column]:
+        return [self.column(part, j) for j in self._positions]
+
+    def column(self, part: Part, position: int) -> Column:
+        values, number_format = self._values(part, position)
+        number_format = self._survey.file.source.number_formats.get(position, number_format)
+        return Column(self._survey.name(position), values, number_format, is_answer=False)
+
+    def _values(self, part: Part, position: int) -> tuple[list[Any], str]:
+        source, cells = self._survey.file.source, part.cells(position)
+        texts = part.written(position).to_pylist()
+        if position in self._readers:
+            values = [
+                text if x != x or _TOO_MANY_DIGITS.fullmatch(text) else x
+                for text, x in zip(texts, self._readers[position](cells).tolist(), strict=True)
+            ]
+            return values, _number_format(values, self._survey.profiles[position].unit())
+        if all(_DATE.fullmatch(text) for text in texts if text) and any(texts):
+            with suppress(ValueError):
+                dates = [text and datetime.fromisoformat(text) for text in texts]
+                timed = any(day.time() != datetime.min.time() for day in dates if day)
+                return dates, "yyyy-mm-dd" + " hh:mm:ss" * timed
+        if isinstance(source, Workbook):
+            stored = source.stored(position, part.texts["line"].to_pylist())
+            if any(isinstance(x, int | float) for x in stored):
+                pairs = zip(stored, texts, strict=True)
+                values = [x if isinstance(x, int | float) else text for x, text in pairs]
+                return values, _number_format(values, NO_UNIT)
+        return texts, "General"
+
+
+def _are_plain(cells: Any) -> bool:
+    short = pc.less_equal(pc.binary_length(cells), MOST_DIGITS)
+    plain = pc.and_(pc.match_substring_regex(cells, _PLAIN_NUMBER), short)
+    return not pc.or_(plain, are_gaps(cells)).false_count
+
+
+def _number_format(values: list[Any], unit: str) -> str:
+    """Show the numbers as the file did, with any unit that they share."""
+    if unit_name(unit) == "%":
+        return "0.00%"
+    numbers = [x for x in values if isinstance(x, float)]
+    if all(x.is_integer() for x in numbers):
+        # General would give a long ID an exponent.
+        digits = "0" if unit == NO_UNIT else "#,##0"
+    elif all(round(x, 2) == x for x in numbers) and (unit != NO_UNIT or max(numbers) >= 1000):
+        digits = "#,##0.00"
+    else:
+        digits = "General"
+    if unit_name(unit) in EXPONENTS:  # The number is already scaled.
+        return digits
+    before, _, after = unit.partition(NO_UNIT)
+    return f'"{before}"' * bool(before) + digits + f'" {after}"' * bool(after)

@@ -12,7 +12,7 @@ from scipy import sparse
 from bayesnb.estimators.access import adopt, empty_state
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
-from bayesnb.models.state import State
+from bayesnb.state import State
 from bayesnb.support.blocks import blocks
 from bayesnb.support.numerics import Array
 from bayesnb.tables.convert import as_table
@@ -68,11 +68,12 @@ def fit(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
     rows, row_labels, row_weights = map(_stack, zip(*samples, strict=True))
     blank = empty_state(model, rows, row_labels, row_weights)
     blank = replace(blank, classes=blank.classes.named_like(y))
-    shared = dask.delayed(_Opaque(blank))
+    # Dask would otherwise take the dataclass apart, to search it for tasks.
+    shared = dask.delayed(blank, traverse=False)
     states = [dask.delayed(_observe)(shared, *part) for part in parts]
     while len(states) > 1:
         states = [dask.delayed(_merge)(*states[part]) for part in blocks(len(states), 1, FAN_IN)]
-    adopt(model, states[0].compute().value)
+    adopt(model, states[0].compute())
     return model
 
 
@@ -83,7 +84,7 @@ def predict_proba(model: Classifier, X: Any) -> Any:
     rows have no fixed order, and it is refused.
     """
     width = len(model.classes_)
-    shared = dask.delayed(_Opaque(copy(model)))
+    shared = dask.delayed(copy(model), traverse=False)
     parts = ordered_partitions(X)
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     chunks = [
@@ -91,13 +92,6 @@ def predict_proba(model: Classifier, X: Any) -> Any:
         for part, length in zip(parts, lengths, strict=True)
     ]
     return da.concatenate(chunks)
-
-
-class _Opaque:
-    """Keeps Dask from taking a dataclass apart to search it for tasks."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
 
 
 def _is_empty(X: Any, weights: Any) -> bool:
@@ -136,18 +130,17 @@ def _stack(parts: tuple[Any, ...]) -> Any:
     return pd.concat(parts).astype(dict.fromkeys(categorical.columns, "category"))
 
 
-def _observe(blank: _Opaque, X: Any, y: Any, weights: Any) -> _Opaque | None:
+def _observe(blank: State, X: Any, y: Any, weights: Any) -> State | None:
     if _is_empty(X, weights):
         return None
-    state: State = blank.value
-    table = state.schema.match(as_table(X), "the model")
-    return _Opaque(state.observe(*labelled_rows(table, y, weights)))
+    table = blank.schema.match(as_table(X), "the model")
+    return blank.observe(*labelled_rows(table, y, weights))
 
 
-def _merge(*parts: _Opaque | None) -> _Opaque | None:
-    states = [part.value for part in parts if part is not None]
-    return _Opaque(reduce(State.plus, states)) if states else None
+def _merge(*parts: State | None) -> State | None:
+    states = [part for part in parts if part is not None]
+    return reduce(State.plus, states) if states else None
 
 
-def _predict(model: _Opaque, X: Any) -> Array:
-    return model.value.predict_proba(X) if X.shape[0] else np.zeros((0, len(model.value.classes_)))
+def _predict(model: Classifier, X: Any) -> Array:
+    return model.predict_proba(X) if X.shape[0] else np.zeros((0, len(model.classes_)))

@@ -5,9 +5,9 @@ from typing import Any
 from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.calibrated_base import CalibratedClassifier
 from bayesnb.estimators.closed_form import ClosedFormClassifier
-from bayesnb.models.planning import first_table
-from bayesnb.models.state import State
-from bayesnb.tables.table import Table
+from bayesnb.selection import first_table
+from bayesnb.state import State
+from bayesnb.tables import Table
 from bayesnb.tables.target import labelled_rows
 
 

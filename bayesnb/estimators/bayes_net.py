@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.estimators.dependent import SHRINKAGE, OneGraphModel
-from bayesnb.networks.information import TrainingData
+from bayesnb.estimators.dependent import SHRINKAGE, DependenceModel
+from bayesnb.networks import GraphTerm
 from bayesnb.networks.layout import Graph
-from bayesnb.networks.search import hill_climb
-from bayesnb.networks.term import GraphTerm
+from bayesnb.networks.search import TrainingData, hill_climb
 from bayesnb.support.checks import check_whole, listed, shown, unknown, warn
 from bayesnb.support.numerics import log_sum_exp, softmax
+from bayesnb.tables import Column
 from bayesnb.tables.levels import UNSEEN
-from bayesnb.tables.table import Column
 from bayesnb.tables.target import find_labels
 
 
-class BayesNet(OneGraphModel):
+class BayesNet(DependenceModel):
     """A Bayesian network: a graph that says which columns depend on which.
 
     The graph has no cycles, and every column also depends on the class.

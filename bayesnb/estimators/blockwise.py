@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.models.input_warnings import warn_of_unseen
-from bayesnb.models.state import State
+from bayesnb.state import State
+from bayesnb.state.input_warnings import warn_of_unseen
 from bayesnb.support.blocks import blocks, in_threads, serial_blas
 from bayesnb.support.checks import warn
 from bayesnb.support.numerics import Array, softmax
-from bayesnb.tables.table import Table
+from bayesnb.tables import Table
 
+# The numbers in one block of rows, which bound the memory of each thread.
 PREDICTION_CELLS = 2**19
 DRAWN_CELLS = 3 * 2**20
 CUMULANT_CELLS = 2**20
@@ -101,6 +102,6 @@ class ImpossibleRows:
 def softmax_for(table: Table) -> Callable[[Array], Array]:
     if not table.large:
         return softmax
-    from bayesnb.kernels import softmax as kernels
+    from bayesnb.support import kernels
 
     return kernels.softmax

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, rel_entr
 from sklearn.base import clone
 
-from bayesnb.calibration.fitted import (
+from bayesnb.calibration import (
     Calibration,
     Fitted,
     calibration_rows,
@@ -17,30 +17,30 @@ from bayesnb.calibration.fitted import (
 )
 from bayesnb.calibration.members import EarlierMember, Member
 from bayesnb.calibration.misfit import OF_A_SUM
-from bayesnb.calibration.sources import TermScores
+from bayesnb.calibration.sources import TermScores, recounted
 from bayesnb.calibration.weights import SourceScores
-from bayesnb.estimators.calibrated_base import CalibratedClassifier, check_class_count
+from bayesnb.estimators.calibrated_base import CalibratedClassifier, declaring
 from bayesnb.estimators.closed_form import ClosedFormClassifier
-from bayesnb.estimators.dependent import OneGraphModel
+from bayesnb.estimators.dependent import DependenceModel
 from bayesnb.estimators.naive import NaiveBayes
-from bayesnb.estimators.scorecards import HasScorecard
-from bayesnb.models.classes import Classes
-from bayesnb.models.copies import batch_factors, independent_rows
-from bayesnb.models.state import State
-from bayesnb.results.explanation import Lines
-from bayesnb.results.importance import UsedTerm
-from bayesnb.results.uncertainty import interval
+from bayesnb.explain import Query, weighted_lines
+from bayesnb.explain.importance import UsedTerm
+from bayesnb.families import Lines
+from bayesnb.groups import Observations
+from bayesnb.groups.index import GroupIndex
+from bayesnb.state import State
+from bayesnb.state.classes import Classes
 from bayesnb.support.checks import check_fraction, shown
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Table
-from bayesnb.tables.target import Target
+from bayesnb.tables import Table
+from bayesnb.tables.target import FOLDS, Target
+from bayesnb.uncertainty import interval
 
 # Up to here, a graph fits its own rows well enough to flatter their leave-one-out scores.
 MOST_ROWS_FOR_LEAK = 400
-FOLDS = 5
 
 
-class Calibrated(CalibratedClassifier, HasScorecard):
+class Calibrated(CalibratedClassifier):
     """Correct a model's overconfidence, by giving each column's evidence a weight.
 
     The weights are those that best predict each training row from the others, so no rows are set
@@ -74,74 +74,76 @@ class Calibrated(CalibratedClassifier, HasScorecard):
 
     def _calibrate(self, model: ClosedFormClassifier, table: Table, target: Target) -> Fitted:
         source = TermScores.of(model._state.terms, model._estimate, target.n_classes)
-        totals = target.totals()
+        totals, rows = target.totals(), calibration_rows(target, len(source.names()))
         if (
-            isinstance(model, OneGraphModel)
+            isinstance(model, DependenceModel)
             and model._learns_graph()
-            and FOLDS <= table.n_rows <= MOST_ROWS_FOR_LEAK
+            and FOLDS <= target.group_codes().max() + 1 <= MOST_ROWS_FOR_LEAK
         ):
-            scored = _with_graphs_from_other_rows(model, table, target)
+            scored = _with_graphs_from_other_rows(model, source, table, target)
+            rows = np.arange(table.n_rows)
         else:
-            rows = calibration_rows(target, len(source.names()))
-            target = target.rows(rows)
-            scored = source.scores(table.rows(rows), target)
+            scored, target = source.left_out_scores(table, target, rows), target.rows(rows)
         member, left_out = Member.of_terms(type(model).__name__, source, scored, target, totals)
-        return Fitted(member, left_out, target, member.base)
+        return Fitted(member, left_out, target, member.base, rows=rows)
 
-    def _updated(self, table: Table, listed: Target, classes: Any) -> Calibration:
+    def _for_updates(
+        self, fitted: Calibration, table: Table, listed: Target, found: Observations
+    ) -> Calibration:
+        """No rows are kept, so a group that comes back can be left out only by its whole fold."""
+        if fitted.index is None:
+            return fitted
+        state, table, target = fitted.state, found.of(table), found.target
+        each = (recounted(state.terms, table, target, rest) for _, rest in target.folds())
+        return replace(fitted, folds=tuple(replace(state, terms=terms) for terms in each))
+
+    def _updated(
+        self, table: Table, listed: Target, index: GroupIndex | None, classes: Any
+    ) -> Calibration:
         """Add the rows to the statistics, and their left-out scores to what the weights rest on."""
         fitted, model = self._calibration, self._plain_model()
-        state, old_weight = (
-            model._start_terms(fitted.state, table, listed),
-            fitted.total_weight or 0.0,
-        )
-        rows, target = independent_rows(state.observe(table, listed).terms, table, listed)
-        table = table if np.array_equal(rows, np.arange(table.n_rows)) else table.rows(rows)
-        sizes = np.array([state.classes.counts.sum(), target.totals().sum()])
-        old, new = batch_factors(sizes, np.array([old_weight, listed.totals().sum()]))
-        if new != 1:
-            target = replace(target, weights=target.row_weights() * new)
-        model._learn(state.scaled(old), table, target.labels[target.codes], classes, target.weights)
-        check_class_count(len(model.classes_), "Calibrated")
-        listed, target = listed.among(model.classes_), target.among(model.classes_)
-        earlier, places = fitted.state.classes.on(model.classes_)
-        counts = old * earlier.counts + listed.totals() * (new * sizes[1] / listed.totals().sum())
-        state = replace(model._state, classes=replace(model._state.classes, counts=counts))
+        before = declaring(model._start_terms(fitted.state, table, listed), classes)
+        ranges = fitted.ranges and fitted.ranges.union(self._ranges(before, table))
+        table, target, old, counts, updated = self._counted(before, table, listed, index)
+        state, places = updated.state, fitted.state.classes.on(target.labels)[1]
 
         source = TermScores.of(state.terms, model._estimate, len(counts))
         rows = calibration_rows(target, len(source.names()))
-        scored, before = target.rows(rows), EarlierMember(fitted.member, places, old, sizes[0])
-        scores = source.scores(table.rows(rows), scored)
-        member, logs = Member.of_terms(
-            fitted.member.name, source, scores, scored, _usual_counts(model._state, target), before
-        )
-        prior, total = finite_log_prior(state), old_weight + listed.totals().sum()
-        updated = replace(
-            fitted, state=state, member=replace(member, base=prior), total_weight=total
-        )
-        logs, scored = fitted.left_out_with(logs + prior - member.base, scored, state, old / new)
+        scored = target.rows(rows)
+        known = EarlierMember(fitted.member, places, old, before.classes.counts.sum())
+        folds: tuple[State, ...] = ()
+        if index is not None or target.is_grouped:
+            folds = _updated_folds(fitted.folds, before, old, table, target)
+        if folds and target.groups is not None:
+            scores = source.scores_by_fold([fold.terms for fold in folds], table.rows(rows), scored)
+        else:
+            scores = source.scores(table.rows(rows), scored)
+        usual = _usual_counts(counts, target, fitted.target)
+        member, logs = Member.of_terms(fitted.member.name, source, scores, scored, usual, known)
+        prior = finite_log_prior(state)
+        folds = () if index is None else folds
+        updated = replace(updated, member=replace(member, base=prior), ranges=ranges, folds=folds)
+        logs, scored = fitted.left_out_with(logs + prior - member.base, scored, state, old)
         return updated.with_left_out(logs, following_prior(scored, state))
 
     def _change_class_prior(self, class_prior: Any, classes: Classes) -> None:
         super()._change_class_prior(class_prior, classes)
         self.model = self._plain_model().set_params(class_prior=class_prior)
 
-    def _lines(
-        self,
-        table: Table,
-        scores: Array,
-        pair: Array,
-        ci_prob: float,
-        draws: int | None,
-        rng: np.random.Generator,
-    ) -> list[Lines]:
-        return self._calibration.member.lines(table, pair, ci_prob)
+    def _lines(self, query: Query) -> list[Lines]:
+        return weighted_lines(query, self._calibration.member)
 
     def _used_terms(self) -> list[UsedTerm]:
         member = self._calibration.member
         assert isinstance(member.source, TermScores)
         (weights,) = member.weighting.weights(member.weighting.typical_lengths[None])
-        return [UsedTerm(*pair) for pair in member.source.by_term(weights)]
+        return [UsedTerm(term, weights[place]) for term, place in member.source.slices()]
+
+    def scorecard(
+        self, target: Any = None, against: Any = None, *, ci_prob: float = 0.9
+    ) -> pd.DataFrame:
+        """Tabulate what each value adds to the log odds, as `NaiveBayes.scorecard` does."""
+        return self._scorecard(target, against, ci_prob)
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each column's weight, with its interval. Plain Bayes would give each 1.
@@ -157,26 +159,40 @@ class Calibrated(CalibratedClassifier, HasScorecard):
         return pd.DataFrame(columns | {"lower": lower, "upper": upper})
 
 
-def _usual_counts(state: State, batch: Target) -> Array:
+def _usual_counts(every: Array, batch: Target, earlier: Target) -> Array:
     """Give the class counts by which to judge a batch.
 
     A small batch's own would give its labels away. They serve only where chance cannot explain
-    them, as in a file that is sorted by class.
+    them, as in a file that is sorted by class. A batch of one class counts with the run before it.
     """
-    own, every = batch.totals(), state.classes.counts
+    own = batch.totals()
+    if np.count_nonzero(own) == 1:
+        run = np.cumprod(earlier.among(batch.labels).codes[::-1] == own.argmax()).sum()
+        own = own * (1 + run / len(batch.codes))
     surprise = 2 * rel_entr(own, every * own.sum() / every.sum()).sum()
     return own if chdtrc(len(own) - 1, surprise) < 1e-4 else every
 
 
+def _updated_folds(
+    folds: tuple[State, ...], before: State, factor: float, table: Table, target: Target
+) -> tuple[State, ...]:
+    """Add to each fold's state the rows of the other folds. `factor` scales its own."""
+    updated = []
+    for fold, (_, rest) in zip(folds or [before] * FOLDS, target.folds(), strict=True):
+        # Columns that have their first values here come last.
+        state = replace(before, terms=fold.terms + before.terms[len(fold.terms) :]).scaled(factor)
+        if len(rest):
+            state = state.plus(state.observe(table.rows(rest), target.rows(rest)))
+        updated.append(state.on(target.labels))
+    return tuple(updated)
+
+
 def _with_graphs_from_other_rows(
-    model: OneGraphModel, table: Table, target: Target
+    model: DependenceModel, source: TermScores, table: Table, target: Target
 ) -> SourceScores:
-    """Score each fold under a graph chosen without it; the counts still leave out just one row."""
-    fold, parts = np.arange(table.n_rows) % FOLDS, []
-    for number in range(FOLDS):
-        rest, held = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
-        state = model._with_graph_from(table.rows(rest), target.rows(rest)).observe(table, target)
-        source = TermScores.of(state.terms, model._estimate, target.n_classes)
-        parts.append(source.scores(table.rows(held), target.rows(held)))
-    stacked = SourceScores(*map(np.concatenate, zip(*parts, strict=True)))
-    return stacked.rows(np.argsort(np.argsort(fold, kind="stable")))
+    """Score each fold under a graph chosen without it. Lone rows still leave one at a time."""
+    folds, everyone = [], np.arange(table.n_rows)
+    for _, rest in target.folds():
+        terms = model._with_graph_from(table.rows(rest), target.rows(rest)).terms
+        folds.append(recounted(terms, table, target, rest if target.is_grouped else everyone))
+    return source.scores_by_fold(folds, table, target, counted=not target.is_grouped)

@@ -1,6 +1,6 @@
 """The models with a closed-form posterior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -8,28 +8,22 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesnb.diagnose import Checks
 from bayesnb.estimators.blockwise import ImpossibleRows, softmax_for, stack_blocks
 from bayesnb.estimators.generative import GenerativeClassifier
-from bayesnb.models.classes import Classes
-from bayesnb.models.deciles import with_deciles
-from bayesnb.models.input_warnings import warn_of_single_bins, warn_of_spikes
-from bayesnb.models.planning import first_table
-from bayesnb.models.settings import changed_since_fit, check_same_strengths
-from bayesnb.models.state import State
-from bayesnb.priors.distributions import Dirichlet, Prior
+from bayesnb.explain import Query, summed_lines
+from bayesnb.explain.summary import summary_frame
+from bayesnb.families import Family, Lines
+from bayesnb.networks import GraphTerm
+from bayesnb.priors import Dirichlet, Prior
 from bayesnb.priors.estimates import BAYES, Estimate, estimate_named
-from bayesnb.results.diagnosis import diagnosis
-from bayesnb.results.explanation import Lines, lines_of
-from bayesnb.results.summary import summary_frame
-from bayesnb.support.checks import (
-    check_factor,
-    check_fraction,
-    listed,
-    shown,
-    warn,
-)
-from bayesnb.support.numerics import Array, log_softmax, softmax
-from bayesnb.tables.table import Column, Table
+from bayesnb.selection import columns_named, first_table
+from bayesnb.state import State
+from bayesnb.state.classes import Classes
+from bayesnb.state.deciles import with_deciles
+from bayesnb.support.checks import check_factor, check_fraction, listed, shown, warn
+from bayesnb.support.numerics import Array, log_softmax
+from bayesnb.tables import Column, Table
 from bayesnb.tables.target import Target, labelled_rows
 
 
@@ -58,17 +52,10 @@ class ClosedFormClassifier(GenerativeClassifier):
     def _cumulants(self, table: Table) -> tuple[Array, Array | float]:
         return self._state.cumulants(table)
 
-    def _lines(
-        self,
-        table: Table,
-        scores: Array,
-        pair: Array,
-        ci_prob: float,
-        draws: int | None,
-        rng: np.random.Generator,
-    ) -> list[Lines]:
-        predictive = softmax(scores) if self._estimate.averages else self._predictive(table)
-        return lines_of(self._state, table, self._estimate, predictive, pair, ci_prob, draws, rng)
+    def _lines(self, query: Query) -> list[Lines]:
+        if not self._estimate.averages:  # Intervals are the posterior's, whatever the estimate.
+            query = query._replace(predictive=self._predictive(query.table))
+        return summed_lines(query, self._state, self._estimate)
 
     def _start_terms(self, state: State, table: Table, target: Target) -> State:
         estimate_named(self.estimate)
@@ -100,18 +87,14 @@ class ClosedFormClassifier(GenerativeClassifier):
         self._adopt(replace(self._state, classes=classes)).class_prior = class_prior
 
     def _learn(
-        self,
-        state: State,
-        table: Table,
-        y: Any,
-        classes: Any,
-        sample_weight: Any,
-        whole: bool = False,
+        self, state: State, table: Table, y: Any, classes: Any, weights: Any, whole: bool = False
     ) -> Self:
-        table, target = labelled_rows(table, y, sample_weight)
+        table, target = labelled_rows(table, y, weights)
         if classes is not None:
             state = replace(state, classes=state.classes.declaring(classes))
-        state = replace(state, classes=state.classes.named_like(y))
+        return self._add(replace(state, classes=state.classes.named_like(y)), table, target, whole)
+
+    def _add(self, state: State, table: Table, target: Target, whole: bool = False) -> Self:
         state = self._start_terms(state, table, target)
         batch = state.observe(table, target)
         if whole:
@@ -130,12 +113,9 @@ class ClosedFormClassifier(GenerativeClassifier):
             A weight of w equals w copies of the row.
         """
         table = first_table(X, self.features)
-        self._fit(table, y, sample_weight)
-        warn_of_spikes(self._state)
+        self._learn(self._blank(table), table, y, None, sample_weight, whole=True)
+        self._state.warn_of_fit()
         return self
-
-    def _fit(self, table: Table, y: Any, sample_weight: Any) -> Self:
-        return self._learn(self._blank(table), table, y, None, sample_weight, whole=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn these rows too. New classes, levels and words may come at any time.
@@ -148,11 +128,12 @@ class ClosedFormClassifier(GenerativeClassifier):
                 return self._declare(X, classes)
             if self.__sklearn_is_fitted__():
                 self._warn_of_changed_parameters()
-                warn_of_single_bins(self._state)
+                for term in self._state.parts():
+                    term.warn_of_update()
                 state, table = self._state, self._table(X)
             else:
                 state = self._blank(table := first_table(X, self.features))
-            warn_of_spikes(self._learn(state, table, y, classes, sample_weight)._state)
+            self._learn(state, table, y, classes, sample_weight)._state.warn_of_fit()
             return self
 
     def _declare(self, X: Any, classes: Any) -> Self:
@@ -199,7 +180,8 @@ class ClosedFormClassifier(GenerativeClassifier):
         first, second = self._state, other._state
         first.check_mergeable(second)
         check_same_strengths(first, second)
-        warn_of_spikes(merged := first.plus(second))
+        merged = first.plus(second)
+        merged.warn_of_fit()
         return copy(self)._adopt(merged)
 
     def loo_proba(self, X: Any, y: Any) -> Array:
@@ -214,36 +196,24 @@ class ClosedFormClassifier(GenerativeClassifier):
         table, target = labelled_rows(self._table(X), y, None)
         return self._left_out(table, target.among(self.classes_), softmax_for(table))
 
-    def diagnose(self, X: Any, y: Any) -> pd.DataFrame:
-        """Report what leave-one-out finds wrong. X and y are training rows, as for `loo_proba`.
+    @property
+    def _checks(self) -> Checks:
+        return Checks("Calibrated(model)", columns=True, left_out=True)
 
-        Returns
-        -------
-        DataFrame, worst first, and empty if nothing is found
-            `finding` is "overconfident", "redundant", "misfit" or "mislabelled". `columns` is a
-            tuple of those concerned, `size` is in nats a row, and `advice` says what to do.
-        """
-        table, target = labelled_rows(self._table(X), y, None)
-        target = target.among(self.classes_)
-        logs = self._left_out(table, target, log_softmax)
-        return diagnosis(self._state, table, target, logs)
+    def _training_logs(self, table: Table, target: Target) -> Array:
+        return self._left_out(table, target, log_softmax)
 
     def _left_out(self, table: Table, target: Target, finish: Callable[[Array], Array]) -> Array:
-        own = target.codes
-        counts = self._state.classes.counts
-        for k in np.flatnonzero(
-            (np.bincount(own, minlength=len(counts)) > 0) & (counts < 1 - 1e-9)
-        ):
+        state, estimate, own = self._state, self._estimate, target.codes
+        for k in np.flatnonzero((target.totals() > 0) & (state.classes.counts < 1 - 1e-9)):
             raise ValueError(f"Class {shown(self.classes_[k])} has no whole row to leave out.")
-        state, estimate = self._state, self._estimate
+        impossible = ImpossibleRows(lambda rows: state.classes.log_prior(estimate, own[rows]))
 
         def work(rows: slice) -> Array:
             scores = state.joint(table.rows(rows), estimate, target.rows(rows))
             return finish(impossible.mend(scores, rows))
 
-        with ImpossibleRows(
-            lambda rows: state.classes.log_prior(estimate, own[rows])
-        ) as impossible:
+        with impossible:
             return stack_blocks(state, table, work)
 
     def log_evidence(self) -> float:
@@ -274,3 +244,52 @@ class ClosedFormClassifier(GenerativeClassifier):
         Text and Multinomial columns list only their ten commonest words.
         """
         return summary_frame(self._state, self._estimate, check_fraction("ci_prob", ci_prob))
+
+
+def prior_strengths(state: State) -> dict[str, set[Any]]:
+    """Collect the values of `smoothing` and `shrinkage` that the terms use."""
+    counted: list[Any] = [term for term in state.parts() if term.has_levels or term.has_length]
+    return {
+        "smoothing": {term.smoothing for term in counted if term.family.prior is None},
+        "shrinkage": {term.shrinkage for term in state.terms if isinstance(term, GraphTerm)},
+    }
+
+
+def check_same_strengths(first: State, second: State) -> None:
+    theirs = prior_strengths(second)
+    for name, mine in prior_strengths(first).items():
+        if mine and theirs[name] and len(values := mine | theirs[name]) > 1:
+            raise ValueError(
+                f"Cannot merge: the models were fitted with {name} "
+                f"{' and '.join(sorted(map(str, values)))}. A new value needs a new fit."
+            )
+
+
+def changed_since_fit(state: State, model: Any) -> list[str]:
+    """Name the model's parameters that no longer describe its state."""
+    same = {
+        name: all(value == getattr(model, name) for value in values)
+        for name, values in prior_strengths(state).items()
+    }
+    same["class_prior"] = _prior_of(Classes.start(model.class_prior)) == _prior_of(state.classes)
+    same["features"] = _has_families(state, model.features)
+    return [name for name in same if not same[name]]
+
+
+def _prior_of(classes: Classes) -> tuple[bool, Any]:
+    """A file of format 1 holds a labelled prior in the order that it was given."""
+    prior, labels = classes.prior.tolist(), classes.prior_labels
+    return classes.fixed, prior if labels is None else dict(zip(labels, prior, strict=True))
+
+
+def _has_families(state: State, features: Any) -> bool:
+    if isinstance(features, Family):
+        return all(term.family == features for term in state.parts())
+    if not isinstance(features, Mapping):
+        return True
+    learned = state.features()
+    return all(
+        family in (None, "auto", learned.get(column, family))
+        for key, family in features.items()
+        for column in columns_named(key, learned)
+    )

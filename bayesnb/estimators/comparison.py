@@ -2,15 +2,17 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.estimators.naive import NaiveBayes
-from bayesnb.models.input_warnings import UnseenValuesWarning
-from bayesnb.models.planning import first_table
+from bayesnb.groups import group_labels
 from bayesnb.priors.estimates import ESTIMATES
+from bayesnb.selection import first_table
+from bayesnb.state.input_warnings import UnseenValuesWarning
 from bayesnb.support.checks import check_whole, warn
 from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array, divide
@@ -32,6 +34,8 @@ def compare_estimates(
     random_state: Any = 0,
 ) -> pd.DataFrame:
     """Cross-validate MLE, both MAPs and full Bayes on the same stratified folds.
+
+    Exact and near copies of a row share a fold, and count as one in the standard errors.
 
     Parameters
     ----------
@@ -58,10 +62,24 @@ def compare_estimates(
     >>> float(table.loc["mle", "log_loss"]), bool(table.loc["bayes", "log_loss"] < 0.5)
     (inf, True)
     """
-    table, target = labelled_rows(first_table(X, features), y, None)
+    model = NaiveBayes(features, class_prior=class_prior, smoothing=smoothing)
+    return score_estimates(model, X, y, None, folds, train_sizes, random_state)
+
+
+def score_estimates(
+    model: NaiveBayes,
+    X: Any,
+    y: Any,
+    groups: Array | None,
+    folds: int,
+    train_sizes: Sequence[int] | None,
+    random_state: Any,
+) -> pd.DataFrame:
+    """Do `compare_estimates` with the rows' groups, or else with their copies."""
+    table, target = labelled_rows(first_table(X, model.features), y, None)
     labels = target.labels[target.codes]
-    model = NaiveBayes(features, class_prior=class_prior, smoothing=smoothing).fit(table, labels)
-    model.set_params(features=model._state.features())
+    model.fit(table, labels).set_params(features=model._state.features())
+    target = replace(target, groups=find_copies(model, table, labels) if groups is None else groups)
     classes, truth = model.classes_, target.among(model.classes_).codes
     rng = np.random.default_rng(random_state)
     splits = list(stratified_folds(target, folds, rng))
@@ -81,12 +99,21 @@ def compare_estimates(
             for estimate, held_out in zip(ESTIMATES, logs, strict=True):
                 held_out[test] = _predict(model.set_params(estimate=estimate), table.rows(test))
         for estimate, held_out in zip(ESTIMATES, logs, strict=True):
-            scores = measures(held_out, truth)
+            scores = measures(held_out, truth, target.group_codes())
             lines.append({"estimate": estimate, **scores, "train_size": size or most})
     result = pd.DataFrame(lines).set_index("estimate")
     if result["log_loss"].isna().any():
         warn('"map-constrained" has no mode under priors this weak, so its line is empty.')
     return result
+
+
+def find_copies(model: NaiveBayes, X: Any, y: Any) -> Array:
+    """Give exact and near copies one label, among the rows that the model has learned."""
+    table, target = labelled_rows(model._table(X), y, None)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "One row and its copies")  # No weights are used here.
+        # In the order of the rows, so that a table with no copies is dealt out row by row.
+        return pd.factorize(group_labels(model._state.terms, table, target))[0]
 
 
 def _predict(model: NaiveBayes, table: Any) -> Array | float:
@@ -108,19 +135,24 @@ def held_out_log_proba(model: Any, X: Any) -> Array:
 def stratified_folds(
     target: Target, folds: int, rng: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
-    """Deal each class's rows out in turn; yield (shuffled training rows, test rows).
+    """Deal each class's groups out in turn; yield (shuffled training rows, test rows).
 
-    scikit-learn's StratifiedKFold refuses a table whose classes all have fewer rows than `folds`.
+    A group of several classes goes with its rarest. scikit-learn's StratifiedGroupKFold refuses a
+    table whose classes all have fewer rows than `folds`, and loops over the groups in Python.
     """
-    n_rows = len(target.codes)
-    if n_rows < 2:
-        raise ValueError("Cross-validation needs at least 2 rows.")
-    folds = min(check_whole("folds", folds, least=2), n_rows)
-    shuffled = rng.permutation(n_rows)
-    dealt = shuffled[np.argsort(target.codes[shuffled], kind="stable")]
+    groups = target.group_codes()
+    sizes = np.bincount(groups)
+    if len(sizes) < 2:
+        raise ValueError("Cross-validation needs at least 2 rows that are not copies.")
+    folds = min(check_whole("folds", folds, least=2), len(sizes))
+    rare_first = np.argsort(target.totals()[target.codes], kind="stable")
+    classes = target.codes[rare_first[np.unique(groups[rare_first], return_index=True)[1]]]
+    shuffled = rng.permutation(len(sizes))
+    dealt = shuffled[np.lexsort((sizes[shuffled], classes[shuffled]))]
+    fold_of_row = np.argsort(dealt)[groups] % folds
     for fold in range(folds):
-        test = dealt[fold::folds]
-        yield rng.permutation(np.setdiff1d(dealt, test)), test
+        tested = fold_of_row == fold
+        yield rng.permutation(np.flatnonzero(~tested)), np.flatnonzero(tested)
 
 
 def reliability(confidence: Array, right: Array) -> tuple[Array, Array, Array]:
@@ -130,25 +162,35 @@ def reliability(confidence: Array, right: Array) -> tuple[Array, Array, Array]:
     return rows, divide(sums[0], rows), divide(sums[1], rows)
 
 
-def measures(log_proba: Array, truth: Array) -> dict[str, float]:
-    """Score held-out predictions, with standard errors over the rows."""
+def standard_error(values: Array, groups: Array) -> float:
+    """Give the cluster-robust standard error of a mean: groups are independent, and rows not."""
+    if not np.isfinite(values).all():
+        return np.nan
+    sums = np.bincount(groups, values - values.mean())
+    return sums.std(ddof=1) * len(sums) ** 0.5 / len(values)
+
+
+def measures(log_proba: Array, truth: Array, groups: Array) -> dict[str, float]:
+    """Score held-out predictions, with standard errors over the groups, numbered from 0."""
     if np.isnan(log_proba).any():
         return {}
-    n_rows, proba = len(truth), np.exp(log_proba)
+    n_groups, proba = groups.max() + 1, np.exp(log_proba)
     losses = -own_class(log_proba, truth)
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == truth
     brier = (proba**2).sum(axis=1) - 2 * np.exp(-losses) + 1
     result = {}
     for name, values in [("log_loss", losses), ("brier", brier), ("accuracy", right)]:
-        spread = values.std(ddof=1) if np.isfinite(values).all() else np.nan
-        result[name], result[f"{name}_se"] = values.mean(), spread / n_rows**0.5
+        result[name], result[f"{name}_se"] = values.mean(), standard_error(values, groups)
 
     def calibration_error(rows: Any) -> float:
         counts, claimed, observed = reliability(confidence[rows], right[rows])
-        return counts @ np.abs(claimed - observed) / n_rows
+        return counts @ np.abs(claimed - observed) / counts.sum()
 
     rng = np.random.default_rng(0)
-    resampled = [calibration_error(rng.integers(n_rows, size=n_rows)) for _ in range(RESAMPLES)]
+    resampled = []
+    for _ in range(RESAMPLES):
+        times = np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)
+        resampled.append(calibration_error(np.repeat(np.arange(len(truth)), times[groups])))
     finite = np.isfinite(losses)
     return result | {
         "calibration_error": calibration_error(slice(None)),

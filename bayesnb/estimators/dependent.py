@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.estimators.closed_form import ClosedFormClassifier
-from bayesnb.families.binned import Binned
-from bayesnb.families.categorical import CategoricalTerm
-from bayesnb.models.state import State
-from bayesnb.networks.information import MOST_LEVELS, TrainingData
+from bayesnb.families.dirichlet.binned import Binned
+from bayesnb.families.dirichlet.categorical import CategoricalTerm
+from bayesnb.networks import GraphTerm
 from bayesnb.networks.layout import Graph
-from bayesnb.networks.term import GraphTerm
-from bayesnb.priors.distributions import Dirichlet, Prior
+from bayesnb.networks.search import MOST_LEVELS, TrainingData
+from bayesnb.priors import Dirichlet, Prior
 from bayesnb.priors.estimates import BAYES
+from bayesnb.state import State
 from bayesnb.support.checks import check_positive, listed, shown, unknown, warn
 from bayesnb.support.numerics import Array
+from bayesnb.tables import Column, Table
 from bayesnb.tables.convert import as_table
 from bayesnb.tables.levels import Bins
-from bayesnb.tables.table import Column, Table
 from bayesnb.tables.target import Target
 
+# One value that suits all the models tolerably, in benchmarks/dependence.py.
 SHRINKAGE = 8.0
 
 
@@ -160,8 +161,6 @@ class DependenceModel(ClosedFormClassifier):
         codes = term.encode(self._row(given))
         return np.where([column in given for column in term.columns], codes, -1)
 
-
-class OneGraphModel(DependenceModel):
     @property
     def edges_(self) -> list[tuple[Column, Column]]:
         """The (parent, child) pairs among the columns. The class is a parent of them all."""

@@ -2,23 +2,21 @@
 
 from typing import Any, ClassVar
 
+from bayesnb.estimators.base import Classifier
 from bayesnb.estimators.blockwise import stack_blocks
-from bayesnb.estimators.explaining import Explains
-from bayesnb.estimators.nested import HasFeatures
-from bayesnb.families.base import Family, Smoothing
-from bayesnb.families.gaussian import Gaussian
-from bayesnb.models.classes import Classes
-from bayesnb.models.planning import start_terms
-from bayesnb.models.state import State
+from bayesnb.families import Family, Smoothing
+from bayesnb.families.normal.gaussian import Gaussian
+from bayesnb.selection import start_terms
+from bayesnb.state import Schema, State
+from bayesnb.state.classes import Classes
 from bayesnb.support.checks import check_positive
 from bayesnb.support.numerics import Array, log_sum_exp
+from bayesnb.tables import Table
 from bayesnb.tables.convert import TOKEN_LISTS
-from bayesnb.tables.schema import Schema
-from bayesnb.tables.table import Table
 from bayesnb.tables.target import Target
 
 
-class GenerativeClassifier(Explains, HasFeatures):
+class GenerativeClassifier(Classifier):
     """A class prior, and a term for the columns of each family."""
 
     features: Any

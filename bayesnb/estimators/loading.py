@@ -11,18 +11,31 @@ from bayesnb.estimators.bayes_net import BayesNet
 from bayesnb.estimators.calibrated import Calibrated
 from bayesnb.estimators.mcmc import MCMCNaiveBayes
 from bayesnb.estimators.naive import NaiveBayes
+from bayesnb.estimators.scorecard import Scorecard
 from bayesnb.estimators.semi_naive import AODE, KDB, SPODE, TAN
 from bayesnb.priors.estimates import BAYES
-from bayesnb.storage.container import read_container
-from bayesnb.storage.decoding import Decoder, UnknownNameError, refuse_unknown
+from bayesnb.storage import read_container
+from bayesnb.storage.encoding import Decoder, MissingEncoderError, UnknownNameError, refuse_unknown
 from bayesnb.storage.records import word_for
 from bayesnb.support.checks import listed, shown, warn
+from bayesnb.tables.encoders import text_encoder
 
-ESTIMATORS = AODE, AutoBayes, BayesNet, Calibrated, KDB, MCMCNaiveBayes, NaiveBayes, SPODE, TAN
+ESTIMATORS = (
+    AODE,
+    AutoBayes,
+    BayesNet,
+    Calibrated,
+    KDB,
+    MCMCNaiveBayes,
+    NaiveBayes,
+    Scorecard,
+    SPODE,
+    TAN,
+)
 KINDS = {word_for(estimator): estimator for estimator in ESTIMATORS}
 
 
-def load(path: Any, tokenizer: Any = None) -> Any:
+def load(path: Any, tokenizer: Any = None, *, encoder: Any = None) -> Any:
     """Open a file that `save` or the command line wrote. No code in the file is run.
 
     The model predicts bit for bit as it did, and can go on learning.
@@ -33,6 +46,9 @@ def load(path: Any, tokenizer: Any = None) -> Any:
     tokenizer : callable, or dict of column to callable, optional
         The function that a `Text` column was given, since a file holds no code. A dict is for a
         model whose columns have different ones.
+    encoder : callable, str or path, optional
+        Likewise the function that `AutoBayes` was given, or where its encoder is now. Nothing is
+        fetched or checked until the model is used.
 
     Raises
     ------
@@ -48,8 +64,10 @@ def load(path: Any, tokenizer: Any = None) -> Any:
     ...     bnb.load(f"{folder}/credit.bnb").classes_
     array([0, 1])
     """
+    if encoder is not None:
+        text_encoder(encoder)  # Or a wrong type would be blamed on the file.
     header, arrays = read_container(path)
-    decoder = Decoder(arrays, _estimator)
+    decoder = Decoder(arrays, _estimator, encoder)
     with _blaming(path):
         header = decoder.upgraded(header)
         wanted = [tuple(columns) for columns in decoder.decode(header["tokenizers"])]
@@ -69,6 +87,8 @@ def _blaming(path: Any) -> Iterator[None]:
     """A file with a true checksum may still hold anything, and so fail in any way."""
     try:
         yield
+    except MissingEncoderError:
+        raise
     except UnknownNameError as error:
         raise ValueError(
             f"{path} is from a newer bayesnb: it holds the name {error}. Upgrade bayesnb."

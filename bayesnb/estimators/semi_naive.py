@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from bayesnb.estimators.dependent import SHRINKAGE, DependenceModel, OneGraphModel
-from bayesnb.models.classes import Classes
-from bayesnb.models.state import State
-from bayesnb.networks.information import (
+from bayesnb.estimators.dependent import SHRINKAGE, DependenceModel
+from bayesnb.networks import GraphTerm
+from bayesnb.networks.layout import Graph
+from bayesnb.networks.search import (
     TrainingData,
     ranked_parents,
     spanning_tree,
+    super_parent_graph,
     super_parent_graphs,
 )
-from bayesnb.networks.layout import Graph
-from bayesnb.networks.term import GraphTerm
 from bayesnb.priors.estimates import BAYES
+from bayesnb.state import State
+from bayesnb.state.classes import Classes
 from bayesnb.support.checks import check_choice, check_whole
 from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array, log_softmax, log_sum_exp, softmax
-from bayesnb.tables.table import Column, Table
+from bayesnb.tables import Column, Table
 from bayesnb.tables.target import Target
 
 MOST_SCORES = 2**23
@@ -44,7 +45,7 @@ def _left_out_joints(
     return scores + rest.joint(table, BAYES, one_copy)[:, None], target
 
 
-class SPODE(OneGraphModel):
+class SPODE(DependenceModel):
     """Naive Bayes in which every column also depends on one chosen column, its parent.
 
     Parameters
@@ -82,10 +83,8 @@ class SPODE(OneGraphModel):
 
     def _structure(self, data: TrainingData) -> Sequence[Graph]:
         if self.parent is not None:
-            centre = data.columns.index(self.parent)
-            return super_parent_graphs(len(data.sizes), data.linkable, [centre])
-        data.check_pairs()
-        return super_parent_graphs(len(data.sizes), data.linkable, data.linkable)
+            return [super_parent_graph(data, data.columns.index(self.parent))]
+        return super_parent_graphs(data)
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
         if not term.is_mixture:
@@ -126,10 +125,16 @@ class AODE(DependenceModel):
         self.weights = weights
         self._store_parameters(features, estimate, class_prior, smoothing, shrinkage)
 
+    @property
+    def edges_(self) -> list[tuple[Column, Column]]:
+        raise AttributeError("An AODE averages several graphs, so it has no edges_.")
+
+    def _learns_graph(self) -> bool:
+        return False
+
     def _structure(self, data: TrainingData) -> Sequence[Graph]:
         check_choice("weights", self.weights, ("equal", "learned"))
-        data.check_pairs()
-        return super_parent_graphs(len(data.sizes), data.linkable, data.linkable)
+        return super_parent_graphs(data)
 
     def _refine(self, term: GraphTerm, rest: State, table: Table, target: Target) -> GraphTerm:
         if self.weights == "equal" or not term.is_mixture:
@@ -147,7 +152,7 @@ class AODE(DependenceModel):
         return replace(term, log_weights=log_softmax(logits, axis=0))
 
 
-class TAN(OneGraphModel):
+class TAN(DependenceModel):
     """Tree-augmented naive Bayes, in which each column may depend on one other.
 
     The tree joins the pairs that say most about each other within a class: it is the maximum
@@ -180,7 +185,7 @@ class TAN(OneGraphModel):
         return [spanning_tree(data)]
 
 
-class KDB(OneGraphModel):
+class KDB(DependenceModel):
     """Naive Bayes in which each column may depend on up to k others.
 
     It takes those parents from the columns that say more about the class than it does.

@@ -1,7 +1,7 @@
 """The Hurdle family: one special value, and another family for the rest."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from types import ModuleType
@@ -9,18 +9,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesnb.families.base import Family, Smoothing
-from bayesnb.families.bernoulli import Bernoulli, BernoulliTerm
-from bayesnb.families.binned import BinnedTerm
-from bayesnb.families.interfaces import HasParameters, HasProgram, Marginal, Parameters
-from bayesnb.families.log_normal import LogNormal
-from bayesnb.families.observed import BERNOULLI, Observed, filled_cells
-from bayesnb.priors.distributions import Beta
+from bayesnb.families import Family, Smoothing
+from bayesnb.families.contract import FamilyTerm, Marginal, Parameters
+from bayesnb.families.dirichlet.bernoulli import Bernoulli, BernoulliTerm
+from bayesnb.families.dirichlet.counts import Counts
+from bayesnb.families.normal.log_normal import LogNormal
+from bayesnb.families.outcomes import Outcomes, Setting
+from bayesnb.families.program import BERNOULLI, Observed, filled_cells
+from bayesnb.priors import Beta
 from bayesnb.priors.estimates import Estimate
-from bayesnb.statistics.counts import Counts
 from bayesnb.support.checks import shown
+from bayesnb.support.deferred import pm
+from bayesnb.support.indexing import as_objects
 from bayesnb.support.numerics import SMALLEST, Array
-from bayesnb.tables.table import Column, Columns, MappedTable, Table, is_missing
+from bayesnb.tables import Column, Columns, MappedTable, Table, is_missing
 from bayesnb.tables.target import Target
 
 MOST_REDRAWS = 20
@@ -49,7 +51,7 @@ class Hurdle(Family):
     Beta(alpha=[4, 2], beta=[1, 3])
     """
 
-    family: Any = None
+    family: Any = field(default=LogNormal())
     at: float | None = 0.0
     prior: Beta | Mapping[Any, Beta] | None = None
     _priors = (Beta,)
@@ -74,14 +76,6 @@ class Hurdle(Family):
             object.__setattr__(self, "at", None)
         elif not isinstance(self.at, Real) or not np.isfinite(self.at):
             raise ValueError(f"at must be a finite number, or None; got {shown(self.at)}.")
-
-    def __repr__(self) -> str:
-        return (
-            super()
-            .__repr__()
-            .replace("family=LogNormal(), ", "", 1)
-            .replace("(family=LogNormal())", "()")
-        )
 
     def _is_at(self, x: Array) -> Array:
         if self.at is None:
@@ -123,7 +117,7 @@ class HurdleParameters:
 
 
 @dataclass(frozen=True, eq=False)
-class HurdleTerm(HasParameters, HasProgram):
+class HurdleTerm(FamilyTerm):
     """The sum of two independent terms: `gate`, for whether x is the special value, and `rest`.
 
     The statistics are the gate's. An encoded row is the gate's, and then the rest's.
@@ -155,6 +149,21 @@ class HurdleTerm(HasParameters, HasProgram):
     @property
     def keeps_missing(self) -> bool:
         return self.family.at is None
+
+    @property
+    def special_values(self) -> tuple[float, ...]:
+        return self.rest.special_values + (() if self.keeps_missing else (self.family.at,))
+
+    @property
+    def inner(self) -> FamilyTerm:
+        return self.rest
+
+    @property
+    def filled(self) -> Array:
+        return self.gate.filled
+
+    def warn_of_update(self) -> None:
+        self.rest.warn_of_update()
 
     def by_column(self) -> Iterator[tuple[Column, Any]]:
         return ((c, replace(self.family, family=inner)) for c, inner in self.rest.by_column())
@@ -199,19 +208,16 @@ class HurdleTerm(HasParameters, HasProgram):
 
     def _both(self, data: Array) -> list[tuple[Any, Array]]:
         gate, rest = np.hsplit(data, [len(self.columns)])
-        return [
-            (self.gate, gate.astype(np.intp)),
-            (self.rest, rest if self.unbounded else rest.astype(np.intp)),
-        ]
+        rest = rest if self.unbounded else rest.astype(np.intp)
+        return [(self.gate, gate.astype(np.intp)), (self.rest, rest)]
 
     def hidden(self, data: Array, shown: Array) -> Array:
         return np.hstack([term.hidden(x, shown) for term, x in self._both(data)])
 
     def ignored(self, table: Table) -> tuple[Array, Array]:
         missing, unseen = self.rest.ignored(self.family._others(table))
-        return (missing - self.family._is_at(table.numbers(self.columns)).sum(axis=1)).clip(
-            0
-        ), unseen
+        special = self.family._is_at(table.numbers(self.columns)).sum(axis=1)
+        return (missing - special).clip(0), unseen
 
     def mostly_unseen(self, table: Table) -> Columns:
         return self.rest.mostly_unseen(self.family._others(table))
@@ -227,8 +233,8 @@ class HurdleTerm(HasParameters, HasProgram):
     def draw_size(self, data: Array) -> int:
         return sum(term.draw_size(x) for term, x in self._both(data))
 
-    def draw(self, data: Array, chosen: Array, rng: np.random.Generator, weights: Array) -> Array:
-        return np.add(*(term.draw(x, chosen, rng, weights) for term, x in self._both(data)))
+    def draw(self, data: Array, chosen: Array, rng: np.random.Generator) -> Array:
+        return np.add(*(term.draw(x, chosen, rng) for term, x in self._both(data)))
 
     def cumulants(self, data: Array) -> Array:
         return np.add(*(term.cumulants(x) for term, x in self._both(data)))
@@ -244,17 +250,23 @@ class HurdleTerm(HasParameters, HasProgram):
         return "missing" if self.family.at is None else f"{self.family.at:g}"
 
     def marginals(self, name: Column) -> list[Marginal]:
-        return [
-            self.gate.marginals(name)[0]._replace(name=f"P({self._special_value})"),
-            *self.rest.marginals(name),
-        ]
+        (gate,) = self.gate.marginals(name)
+        return [gate._replace(name=f"P({self._special_value})"), *self.rest.marginals(name)]
+
+    def predictive_text(self, name: Column, k: int, value: str) -> str:
+        return f"Hurdle averaged over {self.posterior_of(name)[k]!r}"
+
+    def outcomes(self, j: int, setting: Setting) -> Outcomes:
+        (other, at), rest = self.gate.outcomes(j, setting).mass, self.rest.outcomes(j, setting)
+        values = as_objects([self.family.at, *rest.values.tolist()])
+        return Outcomes(values, np.vstack([at, other * rest.mass]))
+
+    def misfit(self, x: Array, classes: Array) -> tuple[Array, Array]:
+        return self.rest.misfit(np.where(self.family._is_at(x), np.nan, x), classes)
 
     def axes(self) -> dict[str, tuple[str, list[str]]]:
-        of_rest = {
-            f"rest_{name}": (f"rest_{axis}", labels)
-            for name, (axis, labels) in self.rest.axes().items()
-        }
-        return {"probability": ("column", list(map(str, self.columns))), **of_rest}
+        rest = {name: (f"rest_{axis}", labels) for name, (axis, labels) in self.rest.axes().items()}
+        return _joined(("column", list(map(str, self.columns))), rest)
 
     def draw_parameters(self, draws: int, rng: np.random.Generator, source: str) -> Parameters:
         at = self.gate.draw_parameters(draws, rng, source)["probability"][:, 1::2]
@@ -271,9 +283,8 @@ class HurdleTerm(HasParameters, HasProgram):
         self, parameters: Parameters, classes: Array, rng: np.random.Generator, learned: float
     ) -> dict[Column, Any]:
         rest = self._simulate_others(_of_rest(parameters), classes, rng, learned)
-        is_at = (
-            rng.random((len(self.columns), len(classes))) < parameters["probability"][:, classes]
-        )
+        chance = parameters["probability"][:, classes]
+        is_at = rng.random(chance.shape) < chance
         at = np.nan if self.family.at is None else self.family.at
         return {c: np.where(own, at, rest[c]) for c, own in zip(self.columns, is_at, strict=True)}
 
@@ -282,7 +293,7 @@ class HurdleTerm(HasParameters, HasProgram):
     ) -> dict[Column, Array]:
         """Keep the other family off the special value, which a count or a bin's middle can hit."""
         at, values = self.family.at, self.rest.simulate(parameters, classes, rng, learned)
-        if isinstance(self.rest, BinnedTerm) and at is not None:
+        if self.rest.has_levels and at is not None:
             beside = at + 1e-6 * max(1.0, abs(at))
             return {column: np.where(x == at, beside, x) for column, x in values.items()}
         for _ in range(MOST_REDRAWS):
@@ -293,8 +304,6 @@ class HurdleTerm(HasParameters, HasProgram):
         return values
 
     def _add_gate(self, prefix: str) -> Any:
-        import pymc as pm
-
         prior = np.broadcast_to(self.gate.dirichlet.prior, self.gate.counts.shape)
         dims = f"{prefix}_column", "class"
         return pm.Beta(f"{prefix}_probability", prior[1::2].copy(), prior[::2].copy(), dims=dims)
@@ -318,15 +327,13 @@ class HurdleTerm(HasParameters, HasProgram):
         for each in self.rest.observed(self.family._others(table)):
             yield each._replace(arguments=partial(of_rest, each.arguments))
 
-    def faults(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
+    def out_of_range(self, parameters: Parameters) -> Iterator[tuple[str, str]]:
         if (np.abs(parameters["probability"] - 0.5) > 0.5).any():
             yield "probability", "be between 0 and 1"
-        for name, rule in self.rest.faults(_of_rest(parameters)):
+        for name, rule in self.rest.out_of_range(_of_rest(parameters)):
             yield f"rest_{name}", rule
 
     def to_pymc(self, prefix: str) -> Parameters:
-        import pymc as pm
-
         counts, at = self.gate.counts, self._add_gate(prefix)
         logs = counts[1::2] * pm.math.log(at) + counts[::2] * pm.math.log(1 - at)
         pm.Potential(f"{prefix}_likelihood", logs.sum())
@@ -334,6 +341,10 @@ class HurdleTerm(HasParameters, HasProgram):
 
     def complete(self, sampled: Parameters, rng: np.random.Generator) -> Parameters:
         return _joined(sampled["probability"], self.rest.complete(_of_rest(sampled), rng))
+
+    def complete_program(self, prefix: str, parameters: Parameters) -> Parameters:
+        rest = self.rest.complete_program(f"{prefix}_rest", _of_rest(parameters))
+        return _joined(parameters["probability"], rest)
 
 
 def _joined(at: Any, rest: Parameters) -> Parameters:

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnb.families.categorical import CategoricalTerm
+from bayesnb.families.dirichlet import DirichletTables, cleared, proportions
+from bayesnb.families.dirichlet.categorical import CategoricalTerm
 from bayesnb.networks.elimination import Lookup
 from bayesnb.networks.layout import Layout
-from bayesnb.priors.dirichlet_tables import DirichletTables, cleared, proportions
 from bayesnb.priors.estimates import Estimate
 from bayesnb.support.indexing import LookupTable
 from bayesnb.support.numerics import Array, divide, log

@@ -11,20 +11,22 @@ from bayesnb.support.blocks import blocks
 from bayesnb.support.indexing import is_own
 from bayesnb.support.numerics import Array, choose, log_gamma_draws, log_sum_exp, softmax
 
+# Bounds on time and memory, for the draws that a row with a missing parent is resampled from.
 MOST_PROPOSALS = 500
 PROPOSAL_CELLS = 2**22
 
 
 def draw_one_graph(
-    tables: Conditionals, codes: Array, chosen: Array, rng: np.random.Generator, weights: Array
+    tables: Conditionals, codes: Array, chosen: Array, rng: np.random.Generator, nodes: Array
 ) -> Array:
+    """Add up the nodes that a mask picks."""
     layout = tables.layout
-    cells = np.where(weights > 0, layout.cells(codes, layout.used[0]), -1)
+    cells = np.where(nodes, layout.cells(codes, layout.used[0]), -1)
     result = np.empty((len(codes), tables.n_classes, chosen.shape[1]))
     for part in blocks(chosen.shape[1], len(np.unique(cells)) * tables.n_classes, 2**20):
-        result[:, :, part] = tables.dirichlet.draw_rows(cells, chosen[:, part], rng, weights)
+        result[:, :, part] = tables.dirichlet.draw_rows(cells, chosen[:, part], rng)
     for plan in plan_eliminations(layout, 0, codes, tables.n_classes):
-        if (weight := plan.split(codes) @ weights).any():
+        if (weight := plan.split(codes) @ nodes).any():
             summed = _draw_summed_out(tables, plan, codes, chosen, rng)
             result[plan.rows] += weight[:, None, None] * summed
     return result
@@ -35,10 +37,11 @@ def draw_mixture(
 ) -> Array:
     """Draw a graph in proportion to exp(`by_graph`), (rows, graphs, classes); then its tables."""
     layout, dirichlet = tables.layout, tables.dirichlet
-    draws, uniforms = chosen.shape[1], rng.random(chosen.shape[1])
+    draws = chosen.shape[1]
+    uniforms = rng.random(draws)
     result = np.empty((len(codes), tables.n_classes, draws))
     picked = np.empty(chosen.shape, dtype=np.intp)
-    wholes = dirichlet.totals + dirichlet.prior_totals
+    wholes = dirichlet.posterior_totals
     for row, classes in enumerate(chosen):
         picked[row] = choose(softmax(by_graph[row].T), uniforms)[classes, np.arange(draws)]
         cells = layout.cells(codes[row : row + 1], layout.used.ravel()).reshape(layout.used.shape)
@@ -88,7 +91,7 @@ def _draw_summed_out(
 def summed_out_cumulants(
     tables: Conditionals, graph: int, codes: Array
 ) -> Iterator[tuple[Elimination, Array]]:
-    """Estimate those of each summed-out part, (rows, 2, 3, classes), from fixed draws.
+    """Estimate each summed-out part's cumulants, (rows, 2, 3, classes), from fixed draws.
 
     The means are anchored to the exact predictive, so that the draws give only the shape.
     """

@@ -1,19 +1,24 @@
-"""Where each cell of each conditional table lies in one flat array."""
+"""Where each cell of each conditional table lies in one flat array, and the counts in it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
+from bayesnb.support.blocks import blocks, serial_blas
 from bayesnb.support.checks import listed
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Columns
+from bayesnb.tables import Columns
+from bayesnb.tables.target import Target
 
 # Each node's parents, the most important first.
 Graph: TypeAlias = tuple[tuple[int, ...], ...]
 
+# A bound on memory: 80 MB in one array.
 MOST_NUMBERS = 10_000_000
+# A matrix product does about this many multiplications in the time of one scattered addition.
+PRODUCTS_A_COUNT = 150
 
 
 def too_large(numbers: float, columns: Iterable[object], advice: str) -> ValueError:
@@ -133,3 +138,37 @@ class Layout:
         codes = np.append(new_codes, 0)[first_cell[self.axes[table]] + codes]
         cells = other.starts[table] + (codes * other.strides[table]).sum(axis=1)
         return np.where((codes < 0).any(axis=1), -1, cells)
+
+
+def count_pairs(codes: Array, sizes: Array, target: Target) -> Iterator[Array]:
+    """Yield, for each class, how often each two levels of any nodes occur together."""
+    levels = int(sizes.sum())
+    # Unweighted counts are whole, and exact in single precision at this block size.
+    kind = np.float32 if target.weights is None else np.float64
+    cells = np.where(codes < 0, levels, codes + (np.cumsum(sizes) - sizes))
+    for k in range(target.n_classes):
+        members, pairs = np.flatnonzero(target.codes == k), np.zeros((levels + 1, levels + 1))
+        for part in blocks(len(members), levels + 1, 2**19):
+            rows = members[part]
+            hot = np.zeros((len(rows), levels + 1), kind)
+            hot.ravel()[cells[rows] + (levels + 1) * np.arange(len(rows))[:, None]] = 1
+            weighted = hot if target.weights is None else hot * target.weights[rows, None]
+            with serial_blas:
+                pairs += hot.T @ weighted
+        yield pairs[:-1, :-1]
+
+
+def count_tables(layout: Layout, codes: Array, target: Target) -> Array:
+    """Return (cells, classes) for the tables after the nodes' own; a row counts where complete."""
+    tables, n_classes = np.arange(len(layout.sizes), len(layout.tables)), target.n_classes
+    most_pairs = min(PRODUCTS_A_COUNT * len(tables), MOST_NUMBERS / n_classes)
+    if len(layout.by_order) == 1 and layout.n_own_cells**2 <= most_pairs:
+        return layout.from_pairs(np.stack(list(count_pairs(codes, layout.sizes, target)), axis=2))
+    # Shifted by one cell, so that the cell -1 falls in a first row that is cut off.
+    counts = np.zeros((layout.n_cells + 1) * n_classes)
+    for rows in blocks(len(codes), len(tables), max(2**18, len(counts))):
+        part = target.rows(rows)
+        cells = (layout.cells(codes[rows], tables).T + np.intp(1)) * n_classes + part.codes
+        weights = None if part.weights is None else np.tile(part.weights, len(tables))
+        counts += np.bincount(cells.ravel(), weights, len(counts))
+    return counts.reshape(-1, n_classes)[1 + layout.n_own_cells :]

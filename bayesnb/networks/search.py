@@ -1,20 +1,133 @@
-"""Hill climbing on the exact evidence, with the class a parent of every node."""
+"""The choice of a graph: by mutual information, or by hill climbing on the exact evidence."""
 
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import combinations
 from math import prod
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
-from bayesnb.networks.information import TrainingData
-from bayesnb.networks.layout import MOST_NUMBERS, Graph
-from bayesnb.support.numerics import Array
+from bayesnb.networks.layout import MOST_NUMBERS, Graph, count_pairs, too_large
+from bayesnb.support.numerics import Array, divide
+from bayesnb.tables import Columns
+from bayesnb.tables.target import Target
 
+# A bound on memory: a column with more levels gets no edges.
+MOST_LEVELS = 256
+# Ties must break the same way whatever the order of the rows.
+DIGITS = 10
 # The prior's weight in rows, spread evenly over a table (BDeu), so equivalent graphs score alike.
+# BDeu leaves the number free. This one is a rule of thumb.
 PRIOR_ROWS = 4.0
+# Bounds on time. A search ends after PATIENCE moves with no gain.
 PATIENCE = 25
 MOST_NODES_FOR_RESTARTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """The training rows as codes (rows, nodes), from which a structure is learned."""
+
+    read: Callable[[], Array]
+    sizes: Array
+    target: Target
+    columns: Columns
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.read()
+
+    @cached_property
+    def linkable(self) -> list[int]:
+        """The nodes that may have edges: those that vary, but have not too many levels."""
+        return np.flatnonzero((self.sizes > 1) & (self.sizes <= MOST_LEVELS)).tolist()
+
+    def check_pairs(self) -> None:
+        numbers = int(self.sizes[self.linkable].sum()) ** 2 * self.target.n_classes
+        if numbers > MOST_NUMBERS:
+            largest = sorted(self.linkable, key=lambda node: -self.sizes[node])
+            advice = "Drop some, use fewer bins, or give BayesNet the edges."
+            raise too_large(numbers, (self.columns[node] for node in largest), advice)
+
+    @cached_property
+    def information(self) -> tuple[Array, Array]:
+        """I(node; class), and I(node; node | class) where both are present, for linkable nodes."""
+        self.check_pairs()
+        sizes, codes = self.sizes[self.linkable], self.codes[:, self.linkable]
+        starts, levels = np.cumsum(sizes) - sizes, int(sizes.sum())
+
+        def by_node(values: Array, *axes: int) -> Array:
+            for axis in axes:
+                values = np.add.reduceat(values, starts, axis=axis)
+            return values
+
+        joint, present = np.zeros((2, len(sizes), len(sizes)))
+        singles = np.zeros((self.target.n_classes, levels))
+        for k, pairs in enumerate(count_pairs(codes, sizes, self.target)):
+            margins, totals = by_node(pairs, 1), by_node(pairs, 0, 1)
+            of_margins = by_node(_n_log_n(margins), 0)
+            joint += by_node(_n_log_n(pairs), 0, 1) - of_margins - of_margins.T + _n_log_n(totals)
+            present += totals
+            singles[k] = pairs.diagonal()
+        totals = by_node(singles, 1)
+        with_class = by_node(_n_log_n(singles).sum(axis=0) - _n_log_n(singles.sum(axis=0)), 0)
+        with_class += _n_log_n(totals.sum(axis=0)) - _n_log_n(totals).sum(axis=0)
+        with_class, between = divide(with_class, totals.sum(axis=0)), divide(joint, present)
+        return with_class.round(DIGITS), between.round(DIGITS)
+
+    def graph(self, parents: dict[int, list[int]]) -> Graph:
+        """Turn parents among the linkable nodes into a graph over all of them."""
+        named = {self.linkable[j]: tuple(self.linkable[p] for p in ps) for j, ps in parents.items()}
+        return tuple(named.get(node, ()) for node in range(len(self.sizes)))
+
+
+def _n_log_n(counts: Array) -> Array:
+    return xlogy(counts, counts)
+
+
+def super_parent_graph(data: TrainingData, centre: int) -> Graph:
+    """Make one node the parent of every other linkable one."""
+    children = set(data.linkable) - {centre}
+    return tuple((centre,) if node in children else () for node in range(len(data.sizes)))
+
+
+def super_parent_graphs(data: TrainingData) -> list[Graph]:
+    data.check_pairs()
+    return [super_parent_graph(data, centre) for centre in data.linkable] or [data.graph({})]
+
+
+def spanning_tree(data: TrainingData) -> Graph:
+    """Grow the maximum spanning tree (Prim), from the node that says most about the class."""
+    if len(data.linkable) < 2:
+        return data.graph({})
+    with_class, between = data.information
+    # SciPy's minimum_spanning_tree is slower on a complete graph, and breaks ties otherwise.
+    root = int(with_class.argmax())
+    parents: dict[int, list[int]] = {root: []}
+    nearest = np.full(len(between), root)
+    for _ in range(len(between) - 1):
+        strength = between[nearest, np.arange(len(between))]
+        outside = strength.copy()
+        outside[list(parents)] = -np.inf
+        node = int(outside.argmax())
+        parents[node] = [int(nearest[node])]
+        nearest[between[node] > strength] = node
+    return data.graph(parents)
+
+
+def ranked_parents(data: TrainingData, most: int) -> Graph:
+    """Rank nodes by what they say about the class; each takes its closest from those above it."""
+    if len(data.linkable) < 2 or most == 0:
+        return data.graph({})
+    with_class, between = data.information
+    ranked = np.argsort(-with_class, kind="stable")
+    parents = {}
+    for place, node in enumerate(ranked.tolist()):
+        closest = np.argsort(-between[node, ranked[:place]], kind="stable")[:most]
+        parents[node] = ranked[closest].tolist()
+    return data.graph(parents)
 
 
 class Scorer:
@@ -56,8 +169,9 @@ class Scorer:
 
 def _log_evidence(counts: Array) -> float:
     def part(n: Array) -> float:
-        a, n = PRIOR_ROWS / n.size, n[n > 0]
-        return gammaln(n + a).sum() - len(n) * gammaln(a)
+        a = PRIOR_ROWS / n.size
+        seen = n[n > 0]
+        return gammaln(seen + a).sum() - len(seen) * gammaln(a)
 
     return part(counts) - part(counts.sum(axis=-1))
 
@@ -102,7 +216,9 @@ def _tabu_search(scorer: Scorer, start: list[frozenset[int]]) -> list[frozenset[
                 return best
             if tuple(moved) not in visited:
                 break
-        parents, gain, stalled = moved, gain + moves.flat[move], stalled + 1
+        parents = moved
+        gain += moves.flat[move]
+        stalled += 1
         visited.add(tuple(parents))
         for changed in (node, source):
             toggles[:, changed] = scorer.toggles(changed, parents[changed])
@@ -122,11 +238,8 @@ def _restart(scorer: Scorer, parents: list[frozenset[int]]) -> list[frozenset[in
     for node in range(len(parents)):
         # Cut the node's edges, and make it a child of its best former neighbours.
         near = parents[node] | {j for j, chosen in enumerate(parents) if node in chosen}
-        options = [
-            frozenset(c)
-            for n in range(scorer.most_parents + 1)
-            for c in combinations(sorted(near), n)
-        ]
+        sizes = range(scorer.most_parents + 1)
+        options = [frozenset(chosen) for n in sizes for chosen in combinations(sorted(near), n)]
         start = [chosen - {node} for chosen in parents]
         start[node] = max(options, key=lambda option: round(scorer.score(node, option), 6))
         starts += [start] if start != parents else []
@@ -139,9 +252,7 @@ def _add_a_pair(scorer: Scorer, parents: list[frozenset[int]]) -> list[frozenset
     paths = _adjacency(parents)[1]
     best, most = None, 1e-6
     for node, chosen in enumerate(parents):
-        free = [
-            j for j in range(len(parents)) if j != node and j not in chosen and not paths[node, j]
-        ]
+        free = [j for j, below in enumerate(paths[node]) if not below and j not in {node, *chosen}]
         for pair in combinations(free, 2) if len(chosen) + 2 <= scorer.most_parents else ():
             gain = scorer.score(node, chosen | {*pair}) - scorer.score(node, chosen)
             if gain > most + 1e-6:

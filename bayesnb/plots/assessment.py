@@ -6,32 +6,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
 
 from bayesnb.estimators import comparison
 from bayesnb.estimators.access import read_rows
-from bayesnb.families.counted import CountedTerm
+from bayesnb.explain import class_position
+from bayesnb.explain.solution import written
 from bayesnb.plots.canvas import (
     GREY,
     INK,
     axes,
     axes_for_lines,
+    brief,
     colour,
     finish,
     handle,
     require,
     style_of,
 )
-from bayesnb.plots.labels import brief
 from bayesnb.plots.parameters import one_column
-from bayesnb.results.factors import written
+from bayesnb.state.deciles import DECILES
 from bayesnb.support.checks import check_choice, check_whole, shown
 from bayesnb.support.numerics import Array, divide
-from bayesnb.tables.table import Column, Table
+from bayesnb.tables import Column, Table
 from bayesnb.tables.target import find_labels, read_target
 
+# More would not be legible.
 MOST_LEVELS = 15
 # Estimates often coincide, so each has its own dashes, and a smaller marker than the one beneath.
 DASHES = (":", "--", "-.", "-")
+THRESHOLDS = np.arange(1, 100) / 100
 
 
 def learning_curve(
@@ -86,17 +92,23 @@ def learning_curve(
     return finish(ax, "Held-out score", "training rows", measure.replace("_", " "), legend)
 
 
-def reliability(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw how often the top class is right against the probability that it was given.
+def reliability(model: Any, X: Any, y: Any, target: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw how often a class occurs against the probability that it was given.
 
-    Rows fall into ten bins, and a marker's area follows its bin's share of the rows. Points below
-    the diagonal mean overconfidence.
+    With two classes, or a `target`, the rows fall into tenths by that class's probability. The
+    legend gives the calibration slope, which is below 1 if the log odds are too extreme, and the
+    intercept with the slope held at 1, which is below 0 if the probabilities are too high.
+
+    Otherwise it is each row's top class, in ten bins of equal width, and points below the diagonal
+    mean overconfidence. A marker's area follows its bin's share of the rows.
 
     Parameters
     ----------
     model : a fitted classifier, or a dict of them by name
         scikit-learn's will do.
     X, y : rows that the models were not fitted on
+    target : class label, optional
+        With two classes the default is the first model's own `target`, or else `classes_[1]`.
     ax : Axes, optional
 
     Examples
@@ -106,10 +118,12 @@ def reliability(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     >>> bnb.plots.reliability(bnb.NaiveBayes().fit(X[::2], y[::2]), X[1::2], y[1::2])
     <Axes: ...>
     """
-    models = model if isinstance(model, Mapping) else {type(model).__name__: model}
-    if not models:
-        raise ValueError("model is an empty dict; give at least one model.")
-    bins = {name: _bins(each, X, y) for name, each in models.items()}
+    models = _by_name(model)
+    target = _chosen_class(models, target)
+    found = {name: _forecasts(each, X, y, target) for name, each in models.items()}
+    binned = comparison.reliability if target is None else _tenths
+    bins = {name: np.array(binned(*each)) for name, each in found.items()}
+    bins = {name: each[:, each[0] > 0] for name, each in bins.items()}
     ax = axes(ax, 6.4, 4.4)
     diagonal = ax.axline((0, 0), (1, 1), color=GREY, linestyle="--", linewidth=1)
     legend: list[tuple[Any, Any]] = [(diagonal, "ideal")]
@@ -117,18 +131,110 @@ def reliability(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(claimed, observed, color=colour(k), linewidth=1, gid="reliability")
         ax.scatter(claimed, observed, 12 + 250 * rows / rows.sum(), alpha=0.6, lw=0, **style_of(k))
         legend.append((handle(**style_of(k)), name))
-    left, bottom = np.floor(10 * np.hstack(list(bins.values()))[1:].min(axis=1)) / 10 - 0.03
-    ax.set(xlim=(left, 1.04), ylim=(min(left, bottom), 1.04))
-    return finish(ax, "Reliability", "probability given to the top class", "share right", legend)
+        if target is not None:
+            legend.append((handle(linestyle=""), _calibration_line(*found[name])))
+    rates = np.hstack(list(bins.values()))[1:]
+    left, bottom = np.floor(10 * rates.min(axis=1)) / 10 - 0.03
+    if target is None:
+        ax.set(xlim=(left, 1.04), ylim=(min(left, bottom), 1.04))
+        labels = "probability given to the top class", "share right"
+    else:
+        ends = min(left, bottom), rates.max() + 0.04
+        ax.set(xlim=ends, ylim=ends)
+        labels = f"predicted rate of {brief(target)}", "observed rate"
+    return finish(ax, "Reliability", *labels, legend)
 
 
-def _bins(model: Any, X: Any, y: Any) -> Array:
-    """Return the rows, mean confidence and accuracy of each bin that has rows."""
+def _by_name(model: Any) -> Mapping[Any, Any]:
+    models = model if isinstance(model, Mapping) else {type(model).__name__: model}
+    if not models:
+        raise ValueError("model is an empty dict; give at least one model.")
+    return models
+
+
+def _chosen_class(models: Mapping[Any, Any], target: Any) -> Any:
+    """Give the class that a figure is about, or None if there are several and none was named."""
+    first = next(iter(models.values()))
+    if target is not None or len(first.classes_) != 2:
+        return target
+    return first.classes_[1] if getattr(first, "target", None) is None else first.target
+
+
+def _forecasts(model: Any, X: Any, y: Any, target: Any) -> tuple[Array, Array]:
+    """Give each row's probability of `target`, or else of its top class, and whether it is that."""
     proba = model.predict_proba(X)
-    target = read_target(y, None, len(proba))[0]
-    right = proba.argmax(axis=1) == find_labels(model.classes_, target.labels)[target.codes]
-    bins = np.array(comparison.reliability(proba.max(axis=1), right))
-    return bins[:, bins[0] > 0]
+    given = read_target(y, None, len(proba))[0]
+    if target is None:
+        truth = find_labels(model.classes_, given.labels)[given.codes]
+        return proba.max(axis=1), proba.argmax(axis=1) == truth
+    place = class_position(model.classes_, target)
+    return proba[:, place], given.among(model.classes_).codes == place
+
+
+def _tenths(proba: Array, happened: Array) -> tuple[Array, Array, Array]:
+    """Give each tenth's rows, and its predicted and observed rate. Equal rows stay together."""
+    bins = np.quantile(proba, DECILES).searchsorted(proba)
+    rows, claimed, observed = (np.bincount(bins, w) for w in (None, proba, happened))
+    return rows, divide(claimed, rows), divide(observed, rows)
+
+
+def _calibration_line(proba: Array, happened: Array) -> str:
+    """Regress the outcomes on the predicted log odds, as Cox (1958) did."""
+    odds = logit(proba.clip(1e-15, 1 - 1e-15))
+    if happened.all() or not happened.any():
+        return "no slope: one class only"
+    intercept = brentq(lambda shift: np.mean(expit(odds + shift) - happened), -100, 100)
+    one, other = odds[happened], odds[~happened]
+    # Where a threshold parts the classes, no slope is steep enough.
+    if one.min() >= other.max() or other.min() >= one.max():
+        return f"no slope, intercept {intercept:z.2f}"
+    # Such weights drown the penalty, whose argument differs between versions of scikit-learn.
+    fit = LogisticRegression(tol=1e-8).fit(odds[:, None], happened, np.full(len(odds), 1e9))
+    return f"slope {fit.coef_.item():z.2f}, intercept {intercept:z.2f}"
+
+
+def decision_curve(
+    model: Any, X: Any, y: Any, target: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the net benefit of acting on each row whose probability of `target` reaches a threshold.
+
+    Someone who acts from a probability of t values a false alarm at t / (1 − t) of a true one. The
+    net benefit is the true alarms less that cost, for each row (Vickers and Elkin, 2006). A model
+    is of use at the thresholds where it beats both acting on all rows and acting on none.
+
+    Parameters
+    ----------
+    model, X, y, target, ax
+        As for `reliability`. With more than two classes, `target` must be given.
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = bnb.datasets.load_penguins()
+    >>> model = bnb.NaiveBayes().fit(X[::2], y[::2])
+    >>> bnb.plots.decision_curve(model, X[1::2], y[1::2], "Adelie").get_ylabel()
+    'net benefit'
+    """
+    models = _by_name(model)
+    if (target := _chosen_class(models, target)) is None:
+        raise ValueError("Unless there are two classes, name the one to act on as target.")
+    found = {name: _forecasts(each, X, y, target) for name, each in models.items()}
+    ax, costs = axes(ax), THRESHOLDS / (1 - THRESHOLDS)
+    legend: list[tuple[Any, Any]] = []
+    for k, (name, (proba, happened)) in enumerate(found.items()):
+        true, false = (
+            len(each) - np.sort(each).searchsorted(THRESHOLDS)
+            for each in (proba[happened], proba[~happened])
+        )
+        benefit = (true - costs * false) / len(proba)
+        legend.append((ax.plot(THRESHOLDS, benefit, color=colour(k), gid="model")[0], name))
+    rate = happened.mean()
+    of_all = rate - costs * (1 - rate)
+    for name, dashes, benefit in [("all", "--", of_all), ("none", ":", 0 * costs)]:
+        (line,) = ax.plot(THRESHOLDS, benefit, color=GREY, linestyle=dashes, gid=name)
+        legend.append((line, f"act on {name}"))
+    ax.set(xlim=(0, 1), ylim=np.array([-0.2, 1.05]) * (rate or 1))
+    return finish(ax, "Decision curve", f"threshold on P({brief(target)})", "net benefit", legend)
 
 
 def predictive_check(
@@ -148,7 +254,7 @@ def predictive_check(
 
     Parameters
     ----------
-    model : a fitted NaiveBayes
+    model : a fitted NaiveBayes or MCMCNaiveBayes
     X : the observed rows; each simulated data set has as many
     column : column name
     source : {"posterior", "prior"}
@@ -165,24 +271,22 @@ def predictive_check(
     <Axes: ...>
     """
     require(model, "simulate", "predictive_check", "a model that can simulate, such as NaiveBayes")
+    check_whole("draws", draws)
     term, name = one_column(model, column)
     observed, rng = read_rows(model, X), np.random.default_rng(random_state)
-    if not isinstance(term, CountedTerm) and np.isnan(observed.numbers([name])).all():
+    tabulated = term.has_levels or term.has_length
+    if not tabulated and np.isnan(observed.numbers([name])).all():
         raise ValueError(f"Column {shown(column)} has no value in X.")
-    simulated = [
-        read_rows(model, model.simulate(observed.n_rows, source, rng)[0])
-        for _ in range(check_whole("draws", draws))
-    ]
+    simulated = (model.simulate(observed.n_rows, source, rng)[0] for _ in range(draws))
+    tables = [observed, *(read_rows(model, rows) for rows in simulated)]
     title = f"{source.capitalize()} predictive check: {brief(name)}"
-    if isinstance(term, CountedTerm):
-        return _check_levels(ax, title, term, name, observed, simulated)
-    return _check_numbers(ax, title, name, observed, simulated)
+    if tabulated:
+        return _check_levels(ax, title, term, name, tables)
+    return _check_numbers(ax, title, name, tables)
 
 
-def _check_numbers(
-    ax: Axes | None, title: str, name: Column, observed: Table, simulated: list[Table]
-) -> Axes:
-    columns = (table.numbers([name])[:, 0] for table in (observed, *simulated))
+def _check_numbers(ax: Axes | None, title: str, name: Column, tables: list[Table]) -> Axes:
+    columns = (table.numbers([name])[:, 0] for table in tables)
     real, *fake = (x[~np.isnan(x)] for x in columns if not np.isnan(x).all())
     ax = axes(ax)
     for values in fake:
@@ -198,15 +302,9 @@ def _check_numbers(
 
 
 def _check_levels(
-    ax: Axes | None,
-    title: str,
-    term: CountedTerm,
-    name: Column,
-    observed: Table,
-    simulated: list[Table],
+    ax: Axes | None, title: str, term: Any, name: Column, tables: list[Table]
 ) -> Axes:
     j = term.names.index(name)
-    tables = (observed, *simulated)
     counts = np.array([term.as_counts(term.encoded(table)).sum(axis=0) for table in tables])
     counts = counts[:, term.dirichlet.cells_of(j)]
     commonest = np.argsort(-counts[0], kind="stable")[:MOST_LEVELS]

@@ -1,4 +1,4 @@
-"""A parameter's prior against its posterior."""
+"""A parameter's prior against its posterior, and each group's against the population's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,15 +7,26 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesnb.estimators.access import state_of
-from bayesnb.families.interfaces import HasParameters, Marginal
-from bayesnb.plots.canvas import GREY, INK, axes, colour, finish, handle, require
-from bayesnb.plots.labels import brief
+from bayesnb.explain import class_position
+from bayesnb.explain.summary import CLASS_ROW
+from bayesnb.families.contract import FamilyTerm, Marginal
+from bayesnb.plots.canvas import (
+    GREY,
+    INK,
+    axes,
+    axes_for_lines,
+    brief,
+    colour,
+    finish,
+    handle,
+    require,
+)
 from bayesnb.priors.estimates import ESTIMATES
-from bayesnb.results.explanation import class_position
-from bayesnb.support.checks import listed, shown, unknown
+from bayesnb.support.checks import check_whole, listed, shown, unknown
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Column
+from bayesnb.tables import Column
 
+# Along a density's curve.
 POINTS = 400
 MARKS: dict[str, tuple[str, dict[str, Any]]] = {
     "mle": ("MLE", {"marker": "o", "markersize": 13, "markerfacecolor": "none"}),
@@ -85,26 +96,28 @@ def prior_posterior(
     return finish(ax, brief(name), brief(marginal.name), "density", legend)
 
 
-def one_column(model: Any, column: Column) -> tuple[HasParameters, Column]:
+def one_column(model: Any, column: Column) -> tuple[FamilyTerm, Column]:
     term, name = state_of(model).term_of(column)
     if name not in term.line_names:
         raise ValueError(f"Name one column of the group: {listed(term.columns)}.")
     return term, name
 
 
-def _marginal(term: HasParameters, name: Column, parameter: Any) -> Marginal:
+def _marginal(term: FamilyTerm, name: Column, parameter: Any) -> Marginal:
     marginals = {marginal.name: marginal for marginal in term.marginals(name)}
     if not marginals:
         raise ValueError(f"Column {shown(name)} has had no value.")
-    if parameter is None:
-        return next(iter(marginals.values()))
-    for spelling in (f"P({parameter})", str(parameter)):
-        if spelling in marginals:
-            return marginals[spelling]
-    raise unknown("parameter", parameter, list(marginals))
+    return marginals[_parameter_name(parameter, list(marginals))]
 
 
-def _exists(term: HasParameters, estimate: str) -> bool:
+def _parameter_name(parameter: Any, names: list[str]) -> str:
+    for name in names if parameter is None else (f"P({parameter})", str(parameter)):
+        if name in names:
+            return name
+    raise unknown("parameter", parameter, names)
+
+
+def _exists(term: FamilyTerm, estimate: str) -> bool:
     try:
         term.check(ESTIMATES[estimate])
     except ValueError:
@@ -126,3 +139,77 @@ def _grid(marginal: Marginal, chosen: list[int], points: list[Array]) -> Array:
     even = np.linspace(max(first - margin, least), min(last + margin, most), POINTS)
     grid = np.union1d(even, near)
     return grid[np.isfinite(posterior.pdf(grid[:, None])).all(axis=1)]
+
+
+def pooling(
+    model: Any,
+    column: Column = CLASS_ROW,
+    parameter: Any = None,
+    *,
+    target: Any = None,
+    ci_prob: float = 0.9,
+    top: int = 30,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one parameter in each group: from the group's rows alone, and as the model has it.
+
+    Parameters
+    ----------
+    model : an MCMCNaiveBayes fitted with `group`
+    column : column name, optional
+        The default is the class shares.
+    parameter : optional
+        "mean", "deviation" or "rate"; or a level, for its probability. The default is the first
+        that `summary` lists.
+    target : class label, optional
+        The class whose parameter is drawn. The default is the last.
+    ci_prob : float
+    top : int
+        The most groups to draw. They are spread evenly from the lowest estimate to the highest.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import bayesnb as bnb
+    >>> X, y = bnb.datasets.load_penguins()
+    >>> model = bnb.MCMCNaiveBayes(group="island", draws=500, tune=200, random_state=0)
+    >>> bnb.plots.pooling(model.fit(X[["island"]], y), target="Adelie").get_xlabel()
+    'P(class)'
+    """
+    check_whole("top", top)
+    if getattr(model, "group", None) is None:
+        raise TypeError(f"pooling needs an MCMCNaiveBayes with a group; got {model!r}.")
+    frame = model.summary(ci_prob)
+    varying = list(dict.fromkeys(frame["column"][frame["pull"].notna()]))
+    if column not in varying:
+        raise unknown("column that varies by group", column, varying)
+    label = model.classes_[-1 if target is None else class_position(model.classes_, target)]
+    frame = frame[[name == column for name in frame["column"]]]
+    wanted = _parameter_name(parameter, list(dict.fromkeys(frame["parameter"])))
+    frame = frame[(frame["class"] == label) & (frame["parameter"] == wanted)]
+    population, groups = frame.iloc[0], frame.iloc[1:].sort_values("estimate")
+    groups = groups.iloc[np.linspace(0, len(groups) - 1, min(top, len(groups))).round().astype(int)]
+
+    ax, places = axes_for_lines(ax, list(groups["group"])), np.arange(len(groups))
+    band = ax.axvspan(population["lower"], population["upper"], color=GREY, alpha=0.12, linewidth=0)
+    usual = ax.axvline(population["estimate"], color=GREY, linestyle="--")
+    ax.hlines(places, groups["lower"], groups["upper"], color=colour(0), alpha=0.3, linewidth=5)
+    ax.hlines(places, groups["alone"], groups["estimate"], color=INK, linewidth=0.8)
+    (alone,) = ax.plot(groups["alone"], places, "o", color=INK, markerfacecolor="white")
+    (pooled,) = ax.plot(groups["estimate"], places, "o", color=colour(0))
+    legend = [
+        (alone, "its rows alone"),
+        (pooled, "partly pooled"),
+        (handle(color=colour(0), alpha=0.3, linewidth=5), f"{ci_prob:.0%} interval"),
+        (usual, "population"),
+        (band, f"population's {ci_prob:.0%} interval"),
+    ]
+    subject = "Share of" if column == CLASS_ROW else f"{brief(column)} in"
+    title = f"{subject} class {brief(label)}, by {brief(model.group)}"
+    if column == CLASS_ROW:
+        quantity = wanted
+    elif wanted.startswith("P("):
+        quantity = f"P({brief(column)} = {brief(wanted[2:-1])})"
+    else:
+        quantity = f"{wanted} {'' if wanted.endswith('of log') else 'of '}{brief(column)}"
+    return finish(ax, title, quantity, legend=legend, named_lines=True)

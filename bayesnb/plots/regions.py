@@ -9,20 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_rgba_array
 
 from bayesnb.estimators.access import read_rows, state_of
-from bayesnb.families.binned import Binned
-from bayesnb.families.gaussian import Gaussian
-from bayesnb.families.hurdle import Hurdle
-from bayesnb.families.log_normal import LogNormal
-from bayesnb.families.multivariate_gaussian import MultivariateGaussian
-from bayesnb.families.student_t import StudentT
-from bayesnb.plots.canvas import INK, axes, colour, finish, handle, style_of
-from bayesnb.plots.labels import brief
+from bayesnb.plots.canvas import INK, axes, brief, colour, finish, handle, style_of
+from bayesnb.state import State
 from bayesnb.support.checks import check_whole, listed, shown, unknown
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import Column, Table
+from bayesnb.tables import Column, Table
 from bayesnb.tables.target import labelled_rows
 
-CONTINUOUS = Gaussian, LogNormal, MultivariateGaussian, StudentT, Binned, Hurdle
+# The share of a class's colour in its region. The rest is white.
 TINT = 0.22
 SHADE = LinearSegmentedColormap.from_list("epistemic", [(0, 0, 0, 0), (0, 0, 0, 0.6)])
 # A floor on the scale, in nats, so that a trace of uncertainty is not drawn as a dark one.
@@ -64,13 +58,16 @@ def decision_regions(
     <Axes: ...>
     """
     check_whole("resolution", resolution, least=2)
-    table, known, classes = read_rows(model, X), state_of(model).schema.columns, model.classes_
-    pair = _pair(columns, model.families_)
+    table, state, classes = read_rows(model, X), state_of(model), model.classes_
+    pair = _pair(columns, state)
     values = table.numbers(pair)
     across, up = (
-        _span(v, c, model.families_[c], resolution) for v, c in zip(values.T, pair, strict=True)
+        _span(v, c, state.term_of(c)[0].has_unseen, resolution)
+        for v, c in zip(values.T, pair, strict=True)
     )
-    grid = pd.DataFrame(np.nan, range(resolution**2), pd.Index(known, tupleize_cols=False))
+    grid = pd.DataFrame(
+        np.nan, range(resolution**2), pd.Index(state.schema.columns, tupleize_cols=False)
+    )
     grid[pair[0]], grid[pair[1]] = (side.ravel() for side in np.meshgrid(across, up))
     result = model.predict_uncertainty(grid, draws=draws, random_state=random_state)
     proba = result.proba.reshape(resolution, resolution, -1)
@@ -95,15 +92,15 @@ def decision_regions(
     return finish(ax, "Decision regions", brief(pair[0]), brief(pair[1]), legend)
 
 
-def _pair(columns: Sequence[Column] | None, families: dict[Column, Any]) -> list[Column]:
-    known = list(families)
+def _pair(columns: Sequence[Column] | None, state: State) -> list[Column]:
+    families, known = state.families(), list(state.schema.columns)
     pair = list(known if columns is None else columns)
     if isinstance(columns, str) or len(pair) != 2 or pair[0] == pair[1]:
         raise ValueError(f"columns must name two of {listed(known)}; got {shown(columns)}.")
     for column in pair:
         if column not in known:
             raise unknown("column", column, known)
-        if not isinstance(families[column], CONTINUOUS):
+        if not any(term.is_continuous for term in state.parts() if column in term.columns):
             raise ValueError(
                 f"Column {shown(column)} is {families[column] or 'empty'}, but an axis must be "
                 "continuous, as under Gaussian, LogNormal or Binned."
@@ -111,15 +108,13 @@ def _pair(columns: Sequence[Column] | None, families: dict[Column, Any]) -> list
     return pair
 
 
-def _span(values: Array, column: Column, family: Any, points: int) -> Array:
+def _span(values: Array, column: Column, logarithmic: bool, points: int) -> Array:
     if np.isnan(values).all():
         raise ValueError(f"Column {shown(column)} has no value in X.")
     low, high = np.nanmin(values), np.nanmax(values)
     margin = 0.25 * (high - low) or 1.0
-    while isinstance(family, Hurdle):
-        family = family.family
     # A log scale has nothing to say at or below 0.
-    least = high / points / 10 if isinstance(family, LogNormal) and high > 0 else -np.inf
+    least = high / points / 10 if logarithmic and high > 0 else -np.inf
     return np.linspace(max(low - margin, least), high + margin, points)
 
 

@@ -1,6 +1,5 @@
 """A model's graph."""
 
-from collections.abc import Sequence
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -9,10 +8,9 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from bayesnb.estimators.access import state_of
-from bayesnb.plots.canvas import GREY, axes, colour, finish
-from bayesnb.plots.labels import brief, widest
-from bayesnb.tables.table import Column
+from bayesnb.plots.canvas import GREY, axes, brief, colour, finish, widest
 
+# More would not be legible.
 MOST_NODES = 60
 ARROW: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 12}
 # In inches from the left: the class, the columns' names, and the room for arcs beyond them.
@@ -36,13 +34,16 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> [text.get_text() for text in ax.texts if text.get_text()]
     ['class', 'has_job', 'has_house', 'education']
     """
-    edges = _edges(model)
     names = [name for term in state_of(model).terms for name in term.names]
+    if not (hasattr(model, "edges_") or hasattr(model, "to_pymc")):
+        raise TypeError(f"graph needs a model with one graph; got a {type(model).__name__}.")
+    edges = getattr(model, "edges_", [])
     if len(names) > MOST_NODES:
         raise ValueError(
             f"The model has {len(names):,} columns, but at most {MOST_NODES} can be drawn."
         )
-    places = {name: place for place, name in enumerate(_parents_first(names, edges))}
+    parents = {name: [parent for parent, child in edges if child == name] for name in names}
+    places = {name: place for place, name in enumerate(TopologicalSorter(parents).static_order())}
     # The boxes share one width, so that no arrow has to cross a box to reach its own.
     right = NAMES_AT + widest(map(brief, names)) + 0.3
     width = max(right + ARC_ROOM, 5.5)
@@ -58,22 +59,6 @@ def graph(model: Any, *, ax: Axes | None = None) -> Axes:
     for parent, child in edges:
         _arc(ax, places[parent], places[child], len(names), right)
     return finish(ax, f"{type(model).__name__}: arrows run from parent to child")
-
-
-def _edges(model: Any) -> Sequence[tuple[Column, Column]]:
-    state_of(model)  # An unfitted model says so here.
-    if hasattr(model, "edges_"):
-        return model.edges_
-    if hasattr(model, "to_pymc"):
-        return []
-    raise TypeError(f"graph needs a model with one graph; got a {type(model).__name__}.")
-
-
-def _parents_first(names: Sequence[Column], edges: Sequence[tuple[Column, Column]]) -> list[Column]:
-    parents: dict[Column, list[Column]] = {name: [] for name in names}
-    for parent, child in edges:
-        parents[child].append(parent)
-    return list(TopologicalSorter(parents).static_order())
 
 
 def _node(ax: Axes, left: float, right: float, y: float, name: str, edge: str) -> None:

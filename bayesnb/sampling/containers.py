@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from bayesnb.support.numerics import Array
 
 # For each variable, its dimensions and its values.
@@ -10,6 +12,7 @@ Group: TypeAlias = dict[str, tuple[tuple[str, ...], Array]]
 
 
 def to_container(groups: Mapping[str, Group], coords: Mapping[str, Any]) -> Any:
+    """Wrap the groups. A dimension that `coords` does not label is numbered."""
     import arviz as az
     import xarray as xr
 
@@ -21,6 +24,14 @@ def to_container(groups: Mapping[str, Group], coords: Mapping[str, Any]) -> Any:
     if az.__version__.startswith("0."):
         return az.InferenceData(**datasets)
     return xr.DataTree.from_dict(datasets)
+
+
+def at_draws(group: Group, picks: Array) -> Group:
+    """Keep some draws. `picks` (chains, draws) counts along the chains laid end to end."""
+    return {
+        name: (dims, values[np.unravel_index(picks, values.shape[:2])])
+        for name, (dims, values) in group.items()
+    }
 
 
 def read_group(container: Any, name: str) -> Group:

@@ -1,85 +1,60 @@
-"""Draws from the closed form, with no sampler: ArviZ's groups, or one simulated data set."""
+"""Draws from any posterior and from its prior: ArviZ's groups, or one simulated data set."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.interfaces import Parameters
-from bayesnb.models.state import State
-from bayesnb.sampling.containers import Group, to_container
+from bayesnb.families.program import CATEGORICAL
+from bayesnb.sampling import Draws, Membership, Posterior
+from bayesnb.sampling.containers import Group, at_draws, to_container
 from bayesnb.sampling.observed import (
     OBSERVED_CLASS,
-    Variable,
     observed_variables,
     predictive_draws,
+    read_classes,
     row_coordinates,
 )
-from bayesnb.sampling.program import CLASS_VARIABLE, as_variables, coordinates, named_terms
+from bayesnb.sampling.program import named_terms
+from bayesnb.state import State
 from bayesnb.support.blocks import blocks
+from bayesnb.support.checks import check_choice, check_whole
 from bayesnb.support.indexing import is_own
 from bayesnb.support.numerics import Array, log
-from bayesnb.tables.table import Table
+from bayesnb.tables import Table
 
+# This many floats take 2 GB.
 MOST_DRAWN_NUMBERS = 2.5e8
-# The prior and each predictive get fewer draws than the posterior, if they must, to stay in this.
+# The prior and each predictive get fewer draws than the posterior, if need be, to stay in 80 MB.
 MOST_CHECK_NUMBERS = 10_000_000
 # ArviZ 1 refuses a row whose draws all round to probability 1, so they are kept apart by this much.
 LEAST_DOUBT = 1e-12
 
 
-class Draws(NamedTuple):
-    """Class probabilities (draws, classes) and each term's parameters, chain after chain."""
-
-    shares: Array
-    parameters: dict[str, Parameters]
-    chains: int
-
-    @classmethod
-    def of(
-        cls, state: State, source: str, chains: int, draws: int, rng: np.random.Generator
-    ) -> "Draws":
-        total, terms = chains * draws, named_terms(state).items()
-        shares = state.classes.draw_probabilities(total, rng, source)
-        return cls(
-            shares, {n: term.draw_parameters(total, rng, source) for n, term in terms}, chains
-        )
-
-    def by_chain(self, values: Array) -> Array:
-        return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
-
-    def first(self, draws: int) -> "Draws":
-        def cut(values: Array) -> Array:
-            return np.concatenate(self.by_chain(values)[:, :draws])
-
-        parameters = {
-            prefix: {name: cut(values) for name, values in theta.items()}
-            for prefix, theta in self.parameters.items()
-        }
-        return Draws(cut(self.shares), parameters, self.chains)
-
-    def group(self, state: State) -> Group:
-        group: Group = {}
-        if not state.classes.fixed:
-            group[CLASS_VARIABLE] = ("chain", "draw", "class"), self.by_chain(self.shares)
-        for prefix, term in named_terms(state).items():
-            group |= as_variables(prefix, term, self.parameters[prefix], self.chains)
-        return group
-
-
-def exact_draws(
-    state: State,
-    rows: tuple[Table, Array] | None,
-    chains: int,
-    draws: int,
+def to_arviz(
+    posterior: Posterior,
+    table: Table | None,
+    y: Any,
+    picks: Array,
     rng: np.random.Generator,
-    conditional: bool = False,
+    log_likelihood: str,
 ) -> Any:
-    """Draw the prior and posterior; given rows and classes, the groups that are about rows too."""
-    terms, total, coords = named_terms(state).values(), chains * draws, coordinates(state)
-    size = sum(len(names) for term in terms for _, names in term.axes().values())
-    size *= len(state.classes)
-    numbers = total * (size + (rows[0].n_rows if rows else 0))
+    """Draw the prior, the posterior at `picks` (chains, draws), and the groups about any rows."""
+    check_choice("log_likelihood", log_likelihood, ("joint", "conditional"))
+    conditional = log_likelihood == "conditional"
+    state, members = posterior.within, posterior.members(table)
+    if table is None and (conditional or y is not None):
+        raise ValueError("Give both X and y for a log likelihood, or neither.")
+    classes = np.zeros(0, int) if table is None else read_classes(state, table, y)
+    if conditional and (classes < 0).all():
+        raise ValueError('The "conditional" log likelihood scores labels, and no row has one.')
+    (chains, draws), total = picks.shape, picks.size
+    size = len(state.classes) * sum(
+        len(names) * len(members.labels) ** (prefix in posterior.hierarchies)
+        for prefix, term in named_terms(state).items()
+        for _, names in term.axes().values()
+    )
+    numbers = total * (size + len(classes))
     if numbers > MOST_DRAWN_NUMBERS:
         raise ValueError(
             f"{total:,} draws of this model are {numbers:,} numbers, past the limit of "
@@ -89,14 +64,16 @@ def exact_draws(
     def affordable(numbers_a_draw: int) -> int:
         return min(draws, max(1, MOST_CHECK_NUMBERS // max(1, chains * numbers_a_draw)))
 
-    sources = {"posterior": Draws.of(state, "posterior", chains, draws, rng)}
-    sources["prior"] = Draws.of(state, "prior", chains, affordable(size), rng)
-    groups = {source: drawn.group(state) for source, drawn in sources.items()}
-    if rows is None:
+    sources = {"posterior": posterior.draw("posterior", picks, members, rng)}
+    sources["prior"] = posterior.draw("prior", picks[:, : affordable(size)], members, rng)
+    fitted = {name: at_draws(group, picks) for name, group in posterior.groups.items()}
+    groups = fitted | {source: drawn.variables(state) for source, drawn in sources.items()}
+    groups["posterior"] = fitted["posterior"] | groups["posterior"]
+    coords = posterior.coordinates() | members.coordinates()
+    if table is None:
         return to_container(groups, coords)
 
-    table, classes = rows
-    logs = _log_likelihood(state, sources["posterior"], table, classes, conditional)
+    logs = _log_likelihood(state, sources["posterior"], table, classes, members, conditional)
     if conditional:
         logs = np.minimum(logs, -LEAST_DOUBT * rng.random((total, 1)))
     groups["log_likelihood"] = {"rows": (("chain", "draw", "row"), logs.reshape(chains, draws, -1))}
@@ -105,53 +82,65 @@ def exact_draws(
         for name, variable in observed_variables(state, table).items()
         if variable.cells.drawable and variable.size * chains <= MOST_CHECK_NUMBERS
     }
-    groups["observed_data"] = {OBSERVED_CLASS: (("row",), classes)}
-    groups["observed_data"] |= {name: (each.dims, each.values) for name, each in variables.items()}
+    observed: Group = {name: (each.dims, each.values) for name, each in variables.items()}
+    if len(labelled := np.flatnonzero(classes >= 0)):
+        dim = "row" if len(labelled) == len(classes) else "row_class"
+        observed = {OBSERVED_CLASS: ((dim,), classes[labelled])} | observed
+        coords[dim] = labelled.tolist()
+    groups["observed_data"] = observed
     fewer = affordable(table.n_rows + sum(variable.size for variable in variables.values()))
     for source, drawn in sources.items():
-        groups[f"{source}_predictive"] = _predictive(drawn.first(fewer), variables, classes, rng)
+        data = predictive_draws(variables, classes, members, drawn.first(fewer), rng)
+        data[OBSERVED_CLASS] = data[OBSERVED_CLASS][:, labelled]
+        groups[f"{source}_predictive"] = {
+            name: (("chain", "draw", *dims), drawn.by_chain(data[name]))
+            for name, (dims, _) in observed.items()
+        }
     return to_container(groups, coords | row_coordinates(variables, table.n_rows))
 
 
-def _predictive(
-    drawn: Draws, variables: dict[str, Variable], classes: Array, rng: np.random.Generator
-) -> Group:
-    dims = {OBSERVED_CLASS: ("row",)} | {name: each.dims for name, each in variables.items()}
-    data = predictive_draws(variables, classes, drawn.shares, drawn.parameters, rng)
-    return {name: (("chain", "draw", *dims[name]), drawn.by_chain(data[name])) for name in dims}
-
-
 def _log_likelihood(
-    state: State, drawn: Draws, table: Table, classes: Array, conditional: bool
+    state: State, drawn: Draws, table: Table, classes: Array, members: Membership, conditional: bool
 ) -> Array:
-    """Return log p(x, y | θ), or log p(y | x, θ): (draws, rows).
+    """Return log p(x, y | θ), or log p(y | x, θ): (draws, rows). An unknown y is summed out.
 
     Leaving a row out reweights the draws by 1 / p(x, y | θ), so the left-out p(y | x) is
     E[p(x, y | θ) / p(x, y | θ)] / E[p(x | θ) / p(x, y | θ)] = 1 / E[1 / p(y | x, θ)]. That is
     what ArviZ estimates from the conditional one, with no other weights.
     """
     logs = np.empty((len(drawn.shares), table.n_rows))
-    for part in blocks(table.n_rows, drawn.shares.size, 2**21):
-        block, own = table.rows(part), classes[part]
-        joint = log(drawn.shares)[:, None].repeat(len(own), axis=1)
-        for prefix, term in named_terms(state).items():
-            joint += term.log_likelihood(drawn.parameters[prefix], term.encode(block), np)
-        logs[:, part] = joint[:, np.arange(len(own)), own]
-        if conditional:
-            # By the odds against, a probability near 1 keeps its digits.
-            others = np.where(is_own(own, len(state.classes)), -np.inf, joint)
-            logs[:, part] = -np.logaddexp(0, np.logaddexp.reduce(others, axis=2) - logs[:, part])
+    for group in np.unique(members.codes).tolist():
+        rows, (shares, parameters) = np.flatnonzero(members.codes == group), drawn.of_group(group)
+        for part in blocks(len(rows), shares.size, 2**21):
+            block, own = table.rows(rows[part]), classes[rows[part]]
+            joint = log(shares)[:, None].repeat(len(own), axis=1)
+            for prefix, term in named_terms(state).items():
+                joint += term.log_likelihood(parameters[prefix], term.encode(block), np)
+            found = joint[:, np.arange(len(own)), own]
+            found[:, own < 0] = np.logaddexp.reduce(joint[:, own < 0], axis=2)
+            if conditional:
+                # By the odds against, a probability near 1 keeps its digits.
+                possible = is_own(own, len(state.classes)) | (own < 0)[:, None]
+                others = np.logaddexp.reduce(np.where(possible, -np.inf, joint), axis=2)
+                found = -np.logaddexp(0, others - found)
+            logs[:, rows[part]] = found
     return logs
 
 
-def simulate(state: State, rows: int, source: str, rng: np.random.Generator) -> tuple[Any, Array]:
+def simulate(
+    posterior: Posterior, rows: int, source: str, rng: np.random.Generator
+) -> tuple[Any, Array]:
     """Draw the parameters once, then rows from them."""
-    shares = state.classes.draw_probabilities(1, rng, source)[0]
-    classes = rng.choice(len(shares), rows, p=shares)
-    cells: dict[Any, Any] = {}
-    for term in named_terms(state).values():
-        theta = {name: values[0] for name, values in term.draw_parameters(1, rng, source).items()}
-        cells |= term.simulate(theta, classes, rng, state.classes.counts.sum())
+    check_choice("source", source, ("posterior", "prior"))
+    state, members = posterior.within, posterior.draw_members(check_whole("rows", rows), rng)
+    pick = rng.integers(posterior.n_draws) if posterior.groups["posterior"] else 0
+    drawn = posterior.draw(source, np.array([[pick]]), members, rng)
+    classes = CATEGORICAL.draw(rng, drawn.shares[0, members.codes])
+    cells: dict[Any, Any] = {members.column: pd.Series(members.labels).array[members.codes]}
+    for prefix, term in named_terms(state).items():
+        theta = {name: values[0] for name, values in drawn.parameters[prefix].items()}
+        own = classes + len(state.classes) * members.codes * (prefix in drawn.varying)
+        cells |= term.simulate(theta, own, rng, state.classes.counts.sum())
     nothing = np.full(rows, np.nan)
     X = pd.DataFrame({column: cells.get(column, nothing) for column in state.schema.columns})
     X = X.infer_objects()

@@ -42,11 +42,17 @@ def numbers(
     return Field(**{"holds": np.ndarray if axes else Real, "axes": axes, "valid": valid, **more})
 
 
+def optional(field: Field) -> Field:
+    """Let a field hold None, as it does if a file lacks it."""
+    return field._replace(holds=field.holds | None, default=None)
+
+
 class Record:
     """The fields, by their stored names, of one type of value.
 
     `sizes` gives the axes that follow from the fields. `rules` say what else must be true of the
-    value, given the lengths of the axes. `unstored` holds attributes that never vary.
+    value, given the lengths of the axes. `unstored` holds attributes that never vary. `build`
+    makes the value from its attributes, if the type itself takes other arguments.
     """
 
     def __init__(
@@ -56,10 +62,11 @@ class Record:
         sizes: Callable[[Any], dict[str, int]] = lambda value: {},
         rules: Mapping[str, Callable[[Any, dict[str, int]], Any]] = {},
         unstored: Mapping[str, Any] = {},
+        build: Callable[..., Any] | None = None,
         **fields: Field,
     ) -> None:
         self.kind, self.sizes, self.rules = kind, sizes, rules
-        self.unstored, self.fields = unstored, fields
+        self.unstored, self.fields, self.build = unstored, fields, build or kind
 
 
 def check(value: Any, records: Mapping[type, tuple[str, Record]], sizes: dict[str, int]) -> None:

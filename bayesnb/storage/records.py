@@ -5,6 +5,7 @@ A stored name never changes. If its attribute is renamed, give the field an `att
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from graphlib import TopologicalSorter
 from numbers import Real
 from typing import Any
@@ -12,51 +13,53 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bayesnb.calibration.fitted import Calibration
+from bayesnb import priors
+from bayesnb.calibration import Calibration
 from bayesnb.calibration.kept_rows import KeptRows
-from bayesnb.calibration.learners.character_grams import GramScores
-from bayesnb.calibration.learners.forest import Forest
-from bayesnb.calibration.learners.gaussian_process import GaussianProcess
-from bayesnb.calibration.learners.points import Encoder, PointScores
 from bayesnb.calibration.members import Member, Stack
 from bayesnb.calibration.misfit import Misfit
-from bayesnb.calibration.sources import TermScores
+from bayesnb.calibration.ranges import Ranges
+from bayesnb.calibration.sources import Source, TermScores
 from bayesnb.calibration.weights import Weighting
-from bayesnb.families import (
-    bernoulli,
-    binned,
-    categorical,
-    gaussian,
-    hurdle,
-    log_normal,
-    multinomial,
-    multivariate_gaussian,
-    poisson,
-    student_t,
-    text,
-)
-from bayesnb.families.base import FamilyTerm, Term
-from bayesnb.models.classes import Classes
-from bayesnb.models.state import State
-from bayesnb.networks.term import GraphTerm
-from bayesnb.priors import distributions as priors
+from bayesnb.ensemble.boosting import BoostedTrees, Boosting
+from bayesnb.ensemble.character_grams import GramScores
+from bayesnb.ensemble.forest import Forest
+from bayesnb.ensemble.gaussian_process import GaussianProcess
+from bayesnb.ensemble.meaning import MeaningScores
+from bayesnb.ensemble.points import Encoder, PointModel, PointScores
+from bayesnb.ensemble.trees import Trees
+from bayesnb.families import Term, hurdle, poisson
+from bayesnb.families.contract import FamilyTerm
+from bayesnb.families.dirichlet import bernoulli, binned, categorical, multinomial, text
+from bayesnb.families.dirichlet.counts import Counts
+from bayesnb.families.dirichlet.text import WordCounts
+from bayesnb.families.distribution import Distribution, DistributionTerm
+from bayesnb.families.normal import gaussian, log_normal, student_t
+from bayesnb.families.normal.moments import DOUBLE, WHOLE, Moments
+from bayesnb.families.poisson import EventCounts
+from bayesnb.families.statistics import Sums
+from bayesnb.families.summed import CellSums
+from bayesnb.families.wishart import PoolingRules, multivariate_gaussian
+from bayesnb.families.wishart.scatter import Scatter
+from bayesnb.groups.index import GroupIndex
+from bayesnb.networks import GraphTerm
+from bayesnb.priors import NormalInverseWishart
 from bayesnb.priors.estimates import Estimate, estimate_named
-from bayesnb.priors.inverse_wishart import NormalInverseWishart
-from bayesnb.priors.pooled import PoolingRules
+from bayesnb.sampling import Posterior
 from bayesnb.sampling.grouped import GroupedPosterior
-from bayesnb.sampling.posterior import SampledPosterior
-from bayesnb.statistics.base import Sums
-from bayesnb.statistics.counts import Counts
-from bayesnb.statistics.event_counts import EventCounts
-from bayesnb.statistics.moments import DOUBLE, WHOLE, Moments
-from bayesnb.statistics.scatter import Scatter
-from bayesnb.statistics.word_counts import WordCounts
-from bayesnb.storage.cells import packed_cells, unpacked_cells
-from bayesnb.storage.fields import Field, Record, numbers
+from bayesnb.sampling.latent import LatentPosterior
+from bayesnb.sampling.sampled import SampledPosterior
+from bayesnb.scorecard.binning import Characteristic, CodedBins
+from bayesnb.scorecard.card import Card, Scale
+from bayesnb.state import Schema, State
+from bayesnb.state.classes import Classes
+from bayesnb.storage.fields import Field, Record, numbers, optional
+from bayesnb.storage.values import packed_cells, unpacked_cells
 from bayesnb.support.numerics import SMALLEST
 from bayesnb.tables.documents import TOKENIZERS
-from bayesnb.tables.levels import Bins, Levels
-from bayesnb.tables.schema import Schema
+from bayesnb.tables.encoders import TextEncoder, text_encoder
+from bayesnb.tables.levels import Bins, Levels, in_order
+from bayesnb.tables.target import FOLDS
 
 
 def word_for(public: type) -> str:
@@ -97,25 +100,39 @@ def _are_acyclic(graphs: Any) -> bool:
     return all(sorted(order) == list(range(len(graphs[0]))) for order in orders)
 
 
-def _leads_to_leaves(forest: Forest, sizes: dict[str, int]) -> bool:
-    child, node = forest.child, np.arange(sizes["nodes"])
+def _leads_to_leaves(trees: Trees, sizes: dict[str, int]) -> bool:
+    child, node = trees.child, np.arange(sizes["nodes"])
     onward = (node < child) & (child < len(node) - 1)
-    return bool(np.where(child == node, forest.low >= forest.high, onward).all())
+    return bool(np.where(child == node, trees.low >= trees.high, onward).all())
 
 
-def _variables_fit(drawn: SampledPosterior | GroupedPosterior) -> bool:
+def _trees(kind: type[Trees], rules: dict[str, Any], **more: Any) -> Record:
+    return Record(
+        kind,
+        trees=numbers(low=1, kinds="iu", attribute="n_trees"),
+        column=numbers("nodes", 0, kinds="iu"),
+        low=numbers("nodes"),
+        high=numbers("nodes", high=np.inf),
+        child=numbers("nodes", 0, kinds="iu"),
+        gap_goes_right=optional(numbers("nodes", 0, 1, "b")),
+        rules={
+            "each tree needs a root": lambda trees, sizes: trees.n_trees <= sizes["nodes"],
+            "every path must end in a leaf": _leads_to_leaves,
+            **rules,
+        },
+        **more,
+    )
+
+
+def _variables_fit(drawn: Posterior) -> bool:
     lengths = {axis: len(labels) for axis, labels in drawn.coordinates().items()}
     for group, variables in drawn.groups.items():
         for name, (axes, values) in variables.items():
             shape = tuple(map(lengths.setdefault, axes, values.shape))
             if axes[:2] != ("chain", "draw") or (shape, len(axes)) != (values.shape, values.ndim):
                 return False
-            positive = name.endswith(
-                ("_probability", "_rate", "_variance", "_scale", "_nu", "_strength")
-            )
-            if group == "posterior" and not (numbers(low=0) if positive else numbers()).valid(
-                values
-            ):
+            field = numbers(low=0) if name.endswith(NEVER_NEGATIVE) else numbers()
+            if group == "posterior" and not field.valid(values):
                 return False
     return drawn.n_draws > 0
 
@@ -133,18 +150,28 @@ def _groups_fit(drawn: GroupedPosterior, sizes: dict[str, int]) -> bool:
         if not set(hierarchy.variables) <= drawn.populations[prefix].keys():
             return False
         if prefix in drawn.statistics:
-            *head, classes = hierarchy.statistics_of(
-                hierarchy.term, hierarchy.term.statistics
-            ).shape
-            values = hierarchy.statistics
+            term, values = hierarchy.term, hierarchy.statistics
+            *head, classes = hierarchy.statistics_of(term, term.statistics).shape
             if values.shape != (*head, groups, classes) or not numbers().valid(values):
                 return False
     return _variables_fit(drawn) and drawn.statistics.keys() <= drawn.hierarchies.keys()
 
 
+def _cells_fit(kept: KeptRows, sizes: dict[str, int]) -> bool:
+    cells = kept.cells
+    shapes = {(len(x), len(cells)) for x in cells} if isinstance(cells, tuple) else {cells.shape}
+    return shapes == {(sizes["kept"], sizes["columns"])}
+
+
+NEVER_NEGATIVE = "_probability", "_rate", "_variance", "_scale", "_nu", "_strength"
 COLUMNS = Field(tuple | list | range, "columns", valid=_distinct)
+CUTS = Field(tuple, valid=lambda cuts: (np.diff([-np.inf, *cuts, np.inf]) > 0).all())
 POSITIVE = numbers(low=SMALLEST)
 SMOOTHING = Field(Real | str, valid=lambda value: value == "evidence" or 0 < value < np.inf)
+KEPT_VALUES: dict[str, Any] = {
+    "values": numbers("rows columns", valid=lambda values: not np.isinf(values).any()),
+    "weights": numbers("rows classes", 0, attribute="members"),
+}
 NORMAL = {
     "narrows_prior": Field(bool),
     "default_prior": Field(priors.NormalInverseGamma, valid=lambda prior: np.ndim(prior.mu) == 0),
@@ -172,7 +199,9 @@ RECORDS = {
         Counts,
         smoothing=SMOOTHING,
         even_prior=Field(bool, default=True),
-        rules={"levels must be bins": lambda term, _: set(map(type, term.levels)) == {Bins}},
+        rules={
+            "levels must be bins": lambda term, _: all(isinstance(x, Bins) for x in term.levels)
+        },
     ),
     **_family(categorical.Categorical, categorical.CategoricalTerm, Counts, smoothing=SMOOTHING),
     **_family(gaussian.Gaussian, gaussian.GaussianTerm, Moments, **NORMAL),
@@ -206,14 +235,7 @@ RECORDS = {
     ),
     **_family(multinomial.Multinomial, multinomial.MultinomialTerm, Sums, smoothing=SMOOTHING),
     **_family(poisson.Poisson, poisson.PoissonTerm, EventCounts, default_shape=POSITIVE),
-    **_family(
-        student_t.StudentT,
-        student_t.StudentTTerm,
-        Moments,
-        values=numbers("rows columns", valid=lambda values: not np.isinf(values).any()),
-        weights=numbers("rows classes", 0, attribute="members"),
-        **NORMAL,
-    ),
+    **_family(student_t.StudentT, student_t.StudentTTerm, Moments, **KEPT_VALUES, **NORMAL),
     **_family(
         text.Text,
         text.TextTerm,
@@ -222,8 +244,24 @@ RECORDS = {
         smoothing=SMOOTHING,
         token_rules=Field(int, valid=TOKENIZERS.__contains__),
     ),
+    "distribution": Record(
+        Distribution,
+        name=Field(str),
+        parameters=Field(Mapping),
+        build=lambda name, parameters: Distribution(name, **parameters),
+    ),
+    "distribution-term": Record(
+        DistributionTerm,
+        family=Field(Distribution),
+        columns=COLUMNS,
+        class_labels=Field(tuple, "classes", attribute="classes"),
+        statistics=Field(Sums),
+        **KEPT_VALUES,
+        unstored={"draws": {}},
+    ),
     # Statistics
     "column-sums": Record(Sums, sums=numbers("columns classes", 0, attribute="values")),
+    "cell-sums": Record(CellSums, sums=numbers("columns sums classes", attribute="values")),
     "event-counts": Record(
         EventCounts,
         sums=numbers("columns 3 classes", attribute="values"),
@@ -241,7 +279,7 @@ RECORDS = {
     "bins": Record(
         Bins,
         labels=Field(tuple, "bins", attribute="values"),
-        cuts=Field(tuple, valid=lambda cuts: (np.diff([-np.inf, *cuts, np.inf]) > 0).all()),
+        cuts=CUTS,
         sizes=lambda bins: {"bins": len(bins.cuts) + 1 + (None in bins.values)},
         unstored={"declared": True},
     ),
@@ -288,7 +326,9 @@ RECORDS = {
         dropped=Field(dict),
         reasons=Field(dict, default={}),
         deciles=Field(
-            dict, default={}, valid=lambda each: all(np.isfinite(x).all() for x in each.values())
+            dict,
+            default={},
+            valid=lambda each: all(x.shape == (9,) and np.isfinite(x).all() for x in each.values()),
         ),
     ),
     "classes": Record(
@@ -324,9 +364,21 @@ RECORDS = {
         model=Field(State, attribute="state"),
         groups=Field(dict),
         closed_form=Field(tuple, attribute="closed"),
-        drawn_shares=numbers("draws classes", 0, holds=np.ndarray | None, default=None),
+        drawn_shares=optional(numbers("draws classes", 0)),
         given=Field(bool, default=False),
         rules={"the draws must fit the model in shape and range": _draws_fit},
+    ),
+    "latent-draws": Record(
+        LatentPosterior,
+        model=Field(State, attribute="state"),
+        groups=Field(dict),
+        drawn_shares=numbers("draws classes", 0, holds=np.ndarray | None),
+        rows=Field(KeptRows),
+        unstored={"closed": (), "given": False},
+        rules={
+            "the draws must fit the model in shape and range": _draws_fit,
+            "one label must mean none": lambda _, sizes: sizes["labels"] == sizes["classes"] + 1,
+        },
     ),
     "grouped-draws": Record(
         GroupedPosterior,
@@ -344,13 +396,35 @@ RECORDS = {
         row_classes=numbers("rows", 0, kinds="iu", attribute="truth"),
         row_weights=numbers("rows", 0, holds=np.ndarray | None, attribute="weights"),
         candidates=Field(tuple, each=tuple, attribute="notes"),
-        row_log_proba=numbers(
-            "rows classes", -np.inf, holds=np.ndarray | None, attribute="log_proba", default=None
-        ),
-        total_weight=numbers(low=0, holds=Real | None, default=None),
-        kept_rows=Field(KeptRows | None, attribute="kept", default=None),
-        misfit=Field(Misfit | None, default=None),
+        row_log_proba=optional(numbers("rows classes", -np.inf, attribute="log_proba")),
+        total_weight=optional(numbers(low=0)),
+        kept_rows=optional(Field(KeptRows, attribute="kept")),
+        fitted_weight=optional(numbers(low=0)),
+        log_loss=optional(numbers(low=0)),
+        misfit=optional(Field(Misfit)),
+        ranges=optional(Field(Ranges)),
+        row_groups=optional(numbers("rows", kinds="i", attribute="groups")),
+        group_index=optional(Field(GroupIndex, attribute="index")),
+        folds=Field(tuple, each=State, valid=lambda folds: len(folds) in (0, FOLDS), default=()),
         rules={"a row's class must exist": lambda fit, sizes: (fit.truth < sizes["classes"]).all()},
+    ),
+    "ranges": Record(
+        Ranges,
+        columns=Field(tuple, "ranges", valid=_distinct),
+        low=numbers("ranges", valid=lambda values: values.dtype == float),
+        high=numbers("ranges", valid=lambda values: values.dtype == float),
+        points=Field(
+            dict, valid=lambda each: all(len(x) and np.isfinite(x).all() for x in each.values())
+        ),
+        discrete=Field(frozenset, store=in_order, load=frozenset),
+        rules={"a discrete column needs points": lambda r, _: r.discrete <= r.points.keys()},
+    ),
+    "group-index": Record(
+        GroupIndex,
+        salt=Field(bytes, valid=lambda salt: len(salt) == 16),
+        digests=numbers("groups", 0, kinds="u"),
+        rows=numbers("groups", 0, attribute="sizes"),
+        likeness=numbers(low=0, high=1),
     ),
     "misfit": Record(
         Misfit,
@@ -361,14 +435,16 @@ RECORDS = {
         most_variance=POSITIVE,
         unseen_errors=POSITIVE,
         least_ratio=POSITIVE,
+        rare_rows=numbers(low=0, default=0.0),
+        measured=numbers(low=0, default=0.0),
     ),
     "member": Record(
         Member,
         name=Field(str),
-        source=Field(TermScores | PointScores | GramScores | Stack),
+        source=Field(Source),
         weighting=Field(Weighting),
         log_prior=numbers("classes", -np.inf, attribute="base"),
-        products=numbers("sources sources", holds=np.ndarray | None, default=None),
+        products=optional(numbers("sources sources")),
     ),
     "weighting": Record(
         Weighting,
@@ -376,8 +452,8 @@ RECORDS = {
         typical_lengths=numbers("texts"),
         mode=numbers("parameters"),
         precision_root=numbers("parameters parameters", attribute="root"),
-        coupling=numbers("sources", 0, 1, holds=np.ndarray | None, default=None),
-        prior_precision=numbers("parameters", 0, holds=np.ndarray | None, default=None),
+        coupling=optional(numbers("sources", 0, 1)),
+        prior_precision=optional(numbers("parameters", 0)),
         sizes=lambda w: {"classes": len(w.mode) - 1 - len(w.centre) - len(w.typical_lengths)},
     ),
     "stack": Record(
@@ -400,7 +476,7 @@ RECORDS = {
     "point-scores": Record(
         PointScores,
         encoding=Field(Encoder, attribute="encoder"),
-        learner=Field(Forest | GaussianProcess, attribute="model"),
+        learner=Field(PointModel, attribute="model"),
         sizes=lambda _: {"sources": 1, "texts": 0},
     ),
     "character-grams": Record(
@@ -414,6 +490,17 @@ RECORDS = {
         variance=numbers(low=0),
         sizes=lambda _: {"sources": 1, "texts": 0},
     ),
+    "meaning": Record(
+        MeaningScores,
+        column=Field(),
+        encoder=Field(TextEncoder, store=lambda encoder: encoder.source, load=text_encoder),
+        checked_texts=Field(tuple, "checked", each=str),
+        checked_vectors=numbers("checked coordinates"),
+        directions=numbers("classes coordinates"),
+        centroids=numbers("classes coordinates"),
+        process=Field(GaussianProcess | None),
+        sizes=lambda _: {"sources": 2, "texts": 0},
+    ),
     "kept-rows": Record(
         KeptRows,
         cells=Field(tuple | sparse.csr_array, store=packed_cells, load=unpacked_cells),
@@ -422,17 +509,50 @@ RECORDS = {
         row_weights=numbers("kept", 0, attribute="weights"),
         categorical=Field(tuple, each=int),
         documents=Field(bool),
+        row_groups=optional(numbers("kept", kinds="i", attribute="groups")),
         rules={
             "a row's class must exist": lambda kept, sizes: kept.classes.max() < sizes["labels"],
-            "there must be a cell for each row and column": lambda kept, sizes: (
-                (
-                    {(len(part), len(kept.cells)) for part in kept.cells}
-                    if isinstance(kept.cells, tuple)
-                    else {kept.cells.shape}
-                )
-                == {(sizes["kept"], sizes["columns"])}
-            ),
+            "there must be a cell for each row and column": _cells_fit,
         },
+    ),
+    "card": Record(
+        Card,
+        scale=Field(Scale),
+        characteristics=Field(tuple, each=Characteristic, attribute="columns"),
+        points=numbers("lines", kinds="i"),
+        rows=numbers("lines", 0),
+        covariance=numbers("lines lines"),
+        remainder=numbers(low=0),
+        sizes=lambda card: {
+            "lines": 1 + sum(len(column.values) for column in card.columns),
+            "classes": 2,
+            "sources": 1,
+            "texts": 0,
+        },
+    ),
+    "point-scale": Record(
+        Scale,
+        target=numbers(low=0, high=1, kinds="i"),
+        points=numbers(),
+        odds=POSITIVE,
+        doubling=POSITIVE,
+    ),
+    "characteristic": Record(
+        Characteristic,
+        column=Field(),
+        levels=Field(Levels),
+        pooled=numbers(low=0, kinds="i"),
+        rules={
+            "a pooled level must exist": lambda c, _: c.pooled <= len(c.levels) * (not c.n_bins)
+        },
+    ),
+    "coded-bins": Record(
+        CodedBins,
+        labels=Field(tuple, "bins", attribute="values"),
+        cuts=CUTS,
+        special=Field(tuple, each=float, valid=_distinct),
+        sizes=lambda bins: {"bins": len(bins.cuts) + 1 + len(bins.special)},
+        unstored={"declared": True},
     ),
     "point-encoding": Record(
         Encoder,
@@ -449,13 +569,8 @@ RECORDS = {
             "coordinates": encoder.n_coordinates,
         },
     ),
-    "forest": Record(
+    "forest": _trees(
         Forest,
-        trees=numbers(low=1, kinds="iu", attribute="n_trees"),
-        column=numbers("nodes", 0, kinds="iu"),
-        low=numbers("nodes"),
-        high=numbers("nodes", high=np.inf),
-        child=numbers("nodes", 0, kinds="iu"),
         counts=numbers(
             "nodes classes",
             0,
@@ -465,11 +580,31 @@ RECORDS = {
         ),
         leaf_prior_rows=POSITIVE,
         floor=numbers(low=0),
-        gap_goes_right=numbers("nodes", 0, 1, "b", holds=np.ndarray | None, default=None),
+        rules={"a column must exist": lambda forest, sizes: forest.column.max() < sizes["inputs"]},
+    ),
+    "boosted-trees": _trees(
+        BoostedTrees,
+        value=numbers("nodes"),
+        tree_class=numbers("trees", 0, kinds="iu"),
+        baseline=numbers("classes"),
+        level_ranks=numbers("levels"),
+        level_starts=numbers("categorical", 0, kinds="iu"),
         rules={
-            "each tree needs a root": lambda forest, sizes: forest.n_trees <= sizes["nodes"],
-            "a column must exist": lambda forest, sizes: forest.column.max() < sizes["inputs"],
-            "every path must end in a leaf": _leads_to_leaves,
+            "each tree needs a class": lambda model, sizes: (
+                model.n_trees == sizes["trees"] and model.tree_class.max() < sizes["classes"]
+            ),
+            "a level must exist": lambda model, sizes: (model.level_starts < sizes["levels"]).all(),
+        },
+    ),
+    "boosting": Record(
+        Boosting,
+        folds=Field(tuple, each=BoostedTrees, valid=len),
+        floor=numbers(low=SMALLEST),
+        rules={
+            "a column must exist": lambda model, sizes: all(
+                max(fold.column.max() + 1, len(fold.level_starts)) <= sizes["inputs"]
+                for fold in model.folds
+            )
         },
     ),
     "gaussian-process": Record(

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,7 +23,7 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if final.exists():
-                shutil.copymode(final, draft)
+                _copy_access(final, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -34,3 +34,12 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Keep a shared file open to those who share it, as far as this account is allowed to."""
+    status = old.stat()
+    for owner, group in [(-1, status.st_gid), (status.st_uid, -1)] if os.name == "posix" else []:
+        with suppress(OSError):
+            os.chown(new, owner, group)
+    shutil.copymode(old, new)

@@ -1,6 +1,8 @@
 """Checks of scalar arguments, and the wording that errors and warnings share."""
 
+import contextlib
 import difflib
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -10,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-_PACKAGE = str(Path(__file__).parents[1])
+# Decorators from contextlib stand between some of our calls.
+_OURS = f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__
 
 
 def shown(value: Any) -> str:
@@ -39,7 +42,7 @@ def unknown(kind: str, name: Any, known: Sequence[Any]) -> ValueError:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the first caller outside this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_OURS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -32,7 +32,7 @@ def as_labelled(value: Any) -> Any:
 
 
 def as_series(value: Any) -> Any:
-    """Do `as_labelled`, reading a frame of one row or one column as a Series."""
+    """Make a Series of anything with labels, even of a frame of one row or one column."""
     value = as_labelled(value)
     if isinstance(value, pd.DataFrame) and 1 in value.shape:
         return value.iloc[:, 0] if value.shape[1] == 1 else value.iloc[0]

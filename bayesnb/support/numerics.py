@@ -8,6 +8,7 @@ from scipy.special import digamma, gammaln, zeta
 Array: TypeAlias = np.ndarray[Any, Any]
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
+# Added before a logarithm or a division, to keep it finite.
 SMALLEST = 1e-300
 
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from bayesnb.support.checks import shown
+from bayesnb.support.indexing import as_objects
 from bayesnb.support.numerics import Array
-from bayesnb.tables.table import ArrayTable, FrameTable, SparseTable, Table, is_missing
+from bayesnb.tables import ArrayTable, FrameTable, SparseTable, Table, is_missing
 
 TOKEN_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -28,11 +29,9 @@ def as_table(
     if isinstance(X, Table):
         return X
     table = _wrap(X, text_only, token_rows)
-    if table.n_rows == 0 and may_be_empty:
-        return table
-    if table.n_rows == 0:
+    if not (table.n_rows or may_be_empty):
         raise ValueError("X has no rows.")
-    if not table.columns:
+    if table.n_rows and not table.columns:
         raise ValueError(
             f"X has 0 feature(s) (shape=({table.n_rows}, 0)) while a minimum of 1 is required."
         )
@@ -52,8 +51,9 @@ def _wrap(X: Any, text_only: bool, token_rows: bool) -> Table:
     if isinstance(X, Mapping):
         X = pd.DataFrame(X, index=[0] if all(map(pd.api.types.is_scalar, X.values())) else None)
     if isinstance(X, pd.DataFrame):
-        declared = [_is_categorical(dtype) for dtype in X.dtypes]
-        return _from_columns(_pandas_columns(X), X.columns.tolist(), declared, len(X))
+        dtypes = X.dtypes.tolist()
+        declared = list(map(_is_categorical, dtypes))
+        return _from_columns(_pandas_columns(X, dtypes), X.columns.tolist(), declared, len(X))
     if isinstance(X, pa.RecordBatch):
         X = pa.Table.from_batches([X])
     frame = nw.from_native(X, pass_through=True, allow_series=True)
@@ -103,14 +103,14 @@ def _from_rows(rows: Any, text_only: bool, token_rows: bool) -> Table:
         return _wrap(pd.DataFrame(list(rows)), False, False)
     nested = bool(rows) and all(isinstance(row, TOKEN_LISTS) for row in rows)
     if not nested or _are_token_lists(rows, text_only, token_rows):
-        return _from_array(np.fromiter(rows, dtype=object, count=len(rows)))
+        return _from_array(as_objects(rows))
     for number, row in enumerate(rows):
         if len(row) != len(rows[0]):
             raise ValueError(f"Row {number} has {len(row)} values, but row 0 has {len(rows[0])}.")
     # As objects, so that one column of strings does not turn the numbers into strings.
     array = np.empty((len(rows), len(rows[0])), dtype=object)
     for number, row in enumerate(rows):
-        array[number] = np.fromiter(row, dtype=object, count=len(row))
+        array[number] = as_objects(row)
     return _from_array(array)
 
 
@@ -155,11 +155,16 @@ def as_cells(column: Any) -> Any:
     return _from_narwhals(series) if isinstance(series, nw.Series) else column
 
 
-def _pandas_columns(frame: pd.DataFrame) -> list[Any]:
-    kinds = set(frame.dtypes)
+def _pandas_columns(frame: pd.DataFrame, dtypes: list[Any]) -> list[Any]:
+    """Making a Series of each column takes longer than copying a small frame, or one row."""
+    kinds = set(dtypes)
     if frame.size < 2**20 and len(kinds) == 1 and isinstance(kinds.pop(), np.dtype):
-        # Making a Series of each column would take longer than copying a frame this small.
         return list(frame.to_numpy().T)
+    plain = [np.dtype(object) if isinstance(each, pd.StringDtype) else each for each in dtypes]
+    are_plain = all(isinstance(each, np.dtype) and each.kind in "iufbO" for each in plain)
+    if len(frame) == 1 and are_plain and object in plain:  # Only objects hold every value exactly.
+        cells = frame.iloc[0].tolist()
+        return [np.fromiter([cell], dtype) for cell, dtype in zip(cells, plain, strict=True)]
     return [_from_pandas(series) for _, series in frame.items()]
 
 
@@ -180,7 +185,7 @@ def _from_narwhals(series: Any) -> Any:
         return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(dtype.time_zone).array
     if dtype == nw.String and series.head(1000).n_unique() > 500:
         # With so few repeats, codes spare nothing. `to_numpy` would pad all to the longest.
-        return np.fromiter(series.to_list(), dtype=object, count=len(series))
+        return as_objects(series.to_list())
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         # Codes made by the frame's own library spare a Python string for every cell.
         strings = series.cast(nw.String)
@@ -195,5 +200,5 @@ def _from_narwhals(series: Any) -> Any:
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     blank_booleans = dtype == nw.Boolean and series.null_count()
     if blank_booleans or dtype.is_nested() or dtype in (nw.Date, nw.Unknown):
-        return np.fromiter(series.to_list(), dtype=object, count=len(series))
+        return as_objects(series.to_list())
     return series.to_numpy()

@@ -13,13 +13,12 @@ from scipy import sparse
 
 from bayesnb.support.checks import shown
 from bayesnb.support.numerics import Array
-from bayesnb.tables import first_tokens, tokens
+from bayesnb.tables import Column, Table, is_missing, tokens
 from bayesnb.tables.convert import TOKEN_LISTS
-from bayesnb.tables.table import Column, Table, is_missing
 
 Tokenizer: TypeAlias = Callable[[str], Iterable[Any]]
 # The default tokenizer, by the version of its rules.
-TOKENIZERS = {1: first_tokens.tokenize, 2: tokens.tokenize}
+TOKENIZERS = {1: tokens.tokenize_v1, 2: tokens.tokenize}
 # Rows are worked on in threads, and a user's function may not expect that.
 _ONE_TOKENIZER_AT_A_TIME = RLock()
 
@@ -33,10 +32,8 @@ class Documents(NamedTuple):
     def rows(self, which: slice | Array) -> "Documents":
         part = self.counts[which]
         indices, used = pd.factorize(part.indices, sort=True)
-        shape = part.shape[0], len(used)
-        return Documents(
-            sparse.csr_array((part.data, indices, part.indptr), shape), self.words[used]
-        )
+        counts = sparse.csr_array((part.data, indices, part.indptr), (part.shape[0], len(used)))
+        return Documents(counts, self.words[used])
 
 
 def read_documents(table: Table, column: Column, tokenizer: Tokenizer) -> Documents:

@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesnb.support.checks import listed
 from bayesnb.support.numerics import Array
+from bayesnb.tables import Column, Table, bad_value
 from bayesnb.tables.spelling import level_key, means_missing
-from bayesnb.tables.table import Column, Table, bad_value
 
 # Negative, so that two rows of zeros at the end of a lookup table serve them.
 MISSING = -1
@@ -82,8 +82,9 @@ class Levels:
         return self._recode(*table.labels(column))
 
     def _recode(self, codes: Array, values: list[Any]) -> Array:
-        found = np.append(self.find(values), self._positions.get(None, MISSING))
-        if found.min() == UNSEEN and _are_yes_and_no(self.values):
+        positions = [*map(self._position, values), self._positions.get(None, MISSING)]
+        found = np.array(positions)
+        if UNSEEN in positions and _are_yes_and_no(self.values):
             empty = [j for j, x in enumerate(values) if found[j] == UNSEEN and means_missing(x)]
             found[empty] = found[-1]
         return found[codes]
@@ -143,9 +144,8 @@ class Bins(Levels):
 
     def encode(self, table: Table, column: Column) -> Array:
         x = table.numbers([column])[:, 0]
-        return np.where(
-            np.isnan(x), self._positions.get(None, MISSING), np.searchsorted(self.cuts, x)
-        )
+        missing = self._positions.get(None, MISSING)
+        return np.where(np.isnan(x), missing, np.searchsorted(self.cuts, x))
 
     def observe(self, table: Table, column: Column, keep_missing: bool) -> tuple[Self, Array]:
         return self, self.encode(table, column)

@@ -13,7 +13,12 @@ import pandas as pd
 from bayesnb.support.numerics import Array
 
 BOOLEANS = {"true": True, "false": False}
+# In characters. A bound on the time that parsing a cell takes.
 LONGEST_NUMBER = 100
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_])|^(index|row|no\.?|unnamed: 0)$)|[a-z](Id|ID)$|编号|序号"
+    r"|(?i:(account|client|customer|employee|item|order|patient|product|record|row|user)id$)"
+)
 
 
 def _number_pattern(mark: str, thousands: str) -> str:
@@ -99,9 +104,8 @@ def holds_dates(cells: Any) -> bool:
     if cells.dtype.kind not in "OUT":
         return cells.dtype.kind == "M"
     first = next((cell for cell in cells if not pd.isna(cell) and not means_missing(cell)), None)
-    return isinstance(
-        as_instant(first.item() if isinstance(first, np.str_) else first), pd.Timestamp
-    )
+    instant = as_instant(first.item() if isinstance(first, np.str_) else first)
+    return isinstance(instant, pd.Timestamp)
 
 
 def in_days(times: Any) -> Array:
@@ -110,3 +114,7 @@ def in_days(times: Any) -> Array:
     if isinstance(index, pd.DatetimeIndex):
         index = index - pd.Timestamp(0, tz=index.tz and "UTC").as_unit("s")
     return np.asarray(index.total_seconds() / 86_400, dtype=float)
+
+
+def named_like_id(column: Any) -> bool:
+    return isinstance(column, str) and bool(_ID_NAME.search(column))

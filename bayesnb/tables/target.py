@@ -1,6 +1,6 @@
 """Class labels and row weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,29 +9,39 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from bayesnb.support.checks import shown, warn
-from bayesnb.support.indexing import is_own
+from bayesnb.support.indexing import as_objects, is_own
 from bayesnb.support.numerics import Array
+from bayesnb.tables import Table
 from bayesnb.tables.convert import as_cells
 from bayesnb.tables.levels import UNSEEN, in_order
 from bayesnb.tables.spelling import label_key
-from bayesnb.tables.table import Table
+
+# No formula leaves several rows out, so groups are left out a fold at a time. Model files rely on
+# this number, since they hold a model for each fold.
+FOLDS = 5
+# What people write for no label. scikit-learn's semi-supervised models take −1.
+PLACEHOLDERS = "-1", "-1.0", "", "?", "na", "n/a", "nan", "null"
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Each row's class, as a position in `labels`, and its weight (None means 1)."""
+    """Each row's class, as a position in `labels`, and its weight (None means 1).
+
+    Rows with the same number in `groups` are left out together. None means that each is alone.
+    """
 
     labels: Array
     codes: Array
     weights: Array | None = None
+    groups: Array | None = None
 
     @property
     def n_classes(self) -> int:
         return len(self.labels)
 
     def rows(self, which: slice | Array) -> Self:
-        weights = None if self.weights is None else self.weights[which]
-        return type(self)(self.labels, self.codes[which], weights)
+        weights, groups = (x if x is None else x[which] for x in (self.weights, self.groups))
+        return type(self)(self.labels, self.codes[which], weights, groups)
 
     def among(self, labels: Array) -> Self:
         """Recode to another list of classes, which must hold all of these."""
@@ -41,13 +51,34 @@ class Target:
             raise ValueError(f"y holds {shown(label)}, a class that the model has not learned.")
         if len(labels) == self.n_classes:
             return self
-        return type(self)(labels, positions.astype(np.int32)[self.codes], self.weights)
+        return type(self)(labels, positions.astype(np.int32)[self.codes], self.weights, self.groups)
 
     def totals(self) -> Array:
         return np.bincount(self.codes, self.weights, self.n_classes).astype(float)
 
     def row_weights(self) -> Array:
         return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+    def group_codes(self) -> Array:
+        """Number each row's group from 0, with no gaps."""
+        if self.groups is None:
+            return np.arange(len(self.codes))
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    def groups_by_class(self) -> Array:
+        """Count the groups that hold each class."""
+        pairs = np.unique(self.group_codes() * self.n_classes + self.codes)
+        return np.bincount(pairs % self.n_classes, minlength=self.n_classes)
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether any rows must be left out together."""
+        return self.groups is not None and not pd.Index(self.groups).is_unique
+
+    def folds(self) -> list[tuple[Array, Array]]:
+        """Deal out the groups, or else the rows. Give each fold's rows and all the others."""
+        fold = (np.arange(len(self.codes)) if self.groups is None else self.groups) % FOLDS
+        return [(np.flatnonzero(fold == k), np.flatnonzero(fold != k)) for k in range(FOLDS)]
 
     def by_class(self) -> Array:
         """Put each row's weight in its own class: (rows, classes)."""
@@ -81,24 +112,22 @@ def join_labels(first: Array, second: Array) -> Array:
         first, second = first.astype(object), second.astype(object)
     new = second[find_labels(first, second) < 0]
     joined = np.concatenate([first, new]) if len(new) else first
-    return joined[find_labels(joined, _objects(in_order(set(_values(joined)))))]
+    return joined[find_labels(joined, as_objects(in_order(set(_values(joined)))))]
 
 
 def _values(labels: Array) -> list[Any]:
     return list(pd.Index(labels)) if labels.dtype.kind in "mM" else labels.tolist()
 
 
-def _objects(values: Any) -> Array:
-    return np.fromiter(values, dtype=object, count=len(values))
-
-
 def as_labels(y: Any) -> Array:
     """Make an array, without NumPy's habit of turning [1, "a"] into strings."""
     if isinstance(y, set | frozenset):
         y = in_order(y)
+    if np.ma.is_masked(y):
+        y = np.where(y.mask, np.array(None), y.data)
     labels = np.asarray(as_cells(y))
     if isinstance(y, list | tuple) and labels.dtype.kind == "U" and labels.ndim == 1:
-        return labels if all(isinstance(label, str) for label in y) else _objects(y)
+        return labels if all(isinstance(label, str) for label in y) else as_objects(y)
     return labels
 
 
@@ -109,7 +138,10 @@ def read_target(y: Any, sample_weight: Any, n_rows: int) -> tuple[Target, Array 
     codes, distinct = pd.factorize(values, size_hint=64)
     if codes.min() < 0:
         row = int(codes.argmin())
-        raise ValueError(f"Input y contains NaN: the label of row {row} is {shown(values[row])}.")
+        raise ValueError(
+            f"Input y contains NaN: the label of row {row} is {shown(values[row])}. Drop such "
+            "rows. Only MCMCNaiveBayes.fit can learn from rows with no label."
+        )
     _check_discrete(distinct, n_rows)
     kept = None
     if weights is not None and not weights.all():
@@ -125,9 +157,49 @@ def read_target(y: Any, sample_weight: Any, n_rows: int) -> tuple[Target, Array 
     return Target(labels, find_labels(labels, distinct).astype(np.int32)[codes], weights), kept
 
 
+def read_partial_labels(
+    table: Table, y: Any, sample_weight: Any, classes: Array
+) -> tuple[Table, Target, Array]:
+    """Pair rows with labels that may be missing, as all are if y is None.
+
+    Also return the `classes` with any others in y. The target's codes are positions in those, and
+    one more stands for no label.
+    """
+    values = np.full(table.n_rows, None) if y is None else _one_label_a_row(y, table.n_rows)
+    known = ~pd.isna(values)
+    if known.any():
+        found = values[known]
+        if found.dtype.kind == "f" and not (found % 1).any() and not known.all():
+            found = found.astype(np.int64)  # Only the gaps made them floats.
+        classes = join_labels(classes, read_target(found, None, len(found))[0].labels)
+    codes = np.full(table.n_rows, len(classes), np.int32)
+    codes[known] = find_labels(classes, values[known])
+    target = Target(np.arange(len(classes) + 1), codes)
+    if sample_weight is None:
+        return table, target, classes
+    weights = read_weights(sample_weight, table.n_rows)
+    kept = np.flatnonzero(weights)
+    return table.rows(kept), replace(target, weights=weights).rows(kept), classes
+
+
+def warn_of_placeholder(target: Target) -> None:
+    """Warn if most rows are in a class whose name seems to stand for no label."""
+    totals = target.totals()
+    if len(totals) < 3 or totals.max() <= totals.sum() / 2:
+        return
+    if str(label := target.labels[totals.argmax()]).strip().casefold() in PLACEHOLDERS:
+        warn(
+            f"Most of y is {shown(label)}, which is taken for a class like any other. If it means "
+            "that the label is unknown, write None or NaN and use MCMCNaiveBayes."
+        )
+
+
 def _one_label_a_row(y: Any, n_rows: int) -> Array:
     if y is None:
-        raise ValueError("This model requires y to be passed, but the target y is None.")
+        raise ValueError(
+            "This model requires y to be passed, but the target y is None. Only "
+            "MCMCNaiveBayes.fit can learn from rows with no label."
+        )
     values = as_labels(y)
     if values.ndim == 2 and values.shape[1] == 1:
         warn(

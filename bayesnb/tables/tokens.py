@@ -90,3 +90,16 @@ def tokenize(text: str) -> list[str]:
         return _ASCII_WORD.findall(text.lower())
     text = normalise(text)
     return _UNIT.findall(text) + _PAIR.findall(text, overlapped=True)
+
+
+# Version 1 of the rules, for the saved models that were counted with it.
+_V1_UNSPACED = "\u0e00-\u0eff\u3041-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_V1_LETTER = rf"(?:[^\W{_V1_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"
+_V1_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+_V1_UNIT = re.compile(rf"[{_V1_UNSPACED}{_V1_EMOJI}]|{_V1_LETTER}+(?:'{_V1_LETTER}+)*")
+_V1_PAIR = re.compile(rf"(?=([{_V1_UNSPACED}]{{2}}))")
+
+
+def tokenize_v1(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    return _V1_UNIT.findall(text) + _V1_PAIR.findall(text)

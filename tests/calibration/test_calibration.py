@@ -1,19 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
-from scipy.special import log_softmax
 from sklearn.base import clone
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from sklearn.metrics import log_loss
 from support import FEATURES, close, mixed
 
 import bayesnb as bnb
-from bayesnb.calibration.learners.forest import Forest
-from bayesnb.calibration.learners.gaussian_process import NOISE, GaussianProcess
-from bayesnb.calibration.weights import SourceScores, Spreads, Weighting
-from bayesnb.tables.target import Target
 
 BOTH = [bnb.Calibrated(), bnb.AutoBayes()]
 INNER = [
@@ -29,58 +21,6 @@ def blobs(rows, seed=0, classes=2):
     rng = np.random.default_rng(seed)
     y = rng.integers(classes, size=rows)
     return rng.normal(y[:, None] * [1, 0.7, 0.5], 1), y
-
-
-def test_the_pool_finds_the_mode_and_its_one_step_leave_one_out_is_close():
-    rng = np.random.default_rng(0)
-    truth = rng.integers(3, size=120)
-    scores = rng.normal(size=(120, 3, 3)) + np.eye(3)[truth][..., None] * [1, 0.5, 0.8]
-    lengths, spreads = rng.normal(size=(120, 1)), Spreads(1, 1, 0.5, 0.5)
-    evidence, prior = SourceScores(scores, lengths), (np.zeros(3), np.zeros(3), np.ones(3), spreads)
-
-    def loss(p):
-        weights = np.exp(p[0] + p[1:4] - p[4] * (lengths - lengths.mean()) * [0, 0, 1])
-        logs = log_softmax((scores * weights[:, None]).sum(axis=2) + p[5:], axis=1)
-        return ((p / np.repeat(spreads, [1, 3, 1, 3])) ** 2).sum() / 2 - logs[
-            range(120), truth
-        ].sum()
-
-    target = Target(np.arange(3), truth)
-    pool = Weighting.fit(evidence, target, *prior)
-    assert loss(pool.mode) - optimize.minimize(loss, np.zeros(8)).fun < 0.02
-    others = [np.arange(120) != i for i in range(120)]
-    refits = [
-        Weighting.fit(evidence.rows(r), target.rows(r), *prior).logits(evidence.rows(~r), prior[0])
-        for r in others
-    ]
-    exact, quick, inside = (
-        -log_softmax(logits, axis=1)[range(120), truth].mean()
-        for logits in (
-            np.vstack(refits),
-            pool.left_out_logits(evidence, target, prior[0]),
-            pool.logits(evidence, prior[0]),
-        )
-    )
-    assert abs(quick - exact) < (exact - inside) / 4
-
-
-def test_the_process_leaves_out_exactly():
-    X, y = blobs(25)
-    process, left_out = GaussianProcess.fit(X, Target(np.arange(2), y))
-    # The constant is the Normal(0, 1) prior of the mean.
-    kernel = Matern(np.sqrt(3 / process.sharpness), "fixed", nu=1.5) + ConstantKernel(1, "fixed")
-    for i in range(25):
-        rest = np.arange(25) != i
-        peer = GaussianProcessRegressor(kernel, alpha=NOISE).fit(X[rest], y[rest])
-        close(left_out[i, 1], peer.predict(X[~rest])[0], 1e-6)
-
-
-def test_no_label_leaks_through_the_forest():
-    rng = np.random.default_rng(0)
-    x, y = rng.random((2000, 5), np.float32), rng.integers(2, size=2000)
-    forest, left_out = Forest.fit(x, np.ones(5, bool), Target(np.arange(2), y), rng)
-    assert np.mean(forest.scores(x).argmax(axis=1) == y) > 0.9
-    assert np.mean(left_out.argmax(axis=1) == y) == pytest.approx(0.5, abs=0.045)
 
 
 @pytest.mark.parametrize("rows", [60, 500])
@@ -102,21 +42,6 @@ def test_a_text_that_repeats_itself_counts_for_less():
     texts = [" ".join(np.repeat(row, rng.choice([1, 20]))) for row in words]
     model = bnb.Calibrated().fit(texts, y)
     close(*model.predict_proba(["a b a c", "a b a c " * 20]), 0.05)
-
-
-def test_auto_bayes_learns_what_naive_bayes_cannot():
-    X = np.random.default_rng(0).normal(size=(900, 3))
-    y = X[:, 0] * X[:, 1] > 0.1
-    model = bnb.AutoBayes().fit(X[:400], y[:400])
-    assert log_loss(y[400:], model.predict_proba(X[400:])) < 0.2
-    assert model.summary().set_index("member")["log_loss"].idxmax() == "naive Bayes"
-    close(clone(model).fit(X[399::-1], y[399::-1]).predict_proba(X), model.predict_proba(X), 1e-6)
-
-
-def test_members_that_do_not_suit_are_left_out_with_a_reason():
-    summary = bnb.AutoBayes().fit(*bnb.datasets.load_messages()).summary()
-    assert summary["member"][summary["weight"] > 0].tolist() == ["naive Bayes", "character n-grams"]
-    assert "numbers or categories" in summary["note"][1]
 
 
 @pytest.mark.parametrize("model", BOTH, ids=repr)

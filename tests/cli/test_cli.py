@@ -63,7 +63,8 @@ def test_the_estimates_are_the_librarys():
     assert set(ESTIMATES) == set(estimates.ESTIMATES)
 
 
-@pytest.mark.parametrize("name", MODELS)
+# A scorecard takes no text, and has tests of its own.
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "scorecard"])
 def test_each_model_agrees_with_python(name, monkeypatch):
     monkeypatch.setattr(files, "BATCH_CHARACTERS", 500)
     run(*fitting(cafes(), "--model", name))
@@ -104,7 +105,7 @@ def test_predict_carries_the_id_and_matches_columns_by_name():
 
 def test_an_unseen_level_is_named():
     run(*fitting(cafes()))
-    result = run("predict", "model.bnb", write(cafes().assign(town="Oslo")))
+    result = run("predict", "model.bnb", write(cafes().replace({"town": {None: "Oslo"}})))
     assert "'town' has levels never learned, read as empty: 'Oslo'" in result.stderr
 
 

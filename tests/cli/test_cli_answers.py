@@ -28,10 +28,10 @@ from rich.cells import cell_len
 from support import MODEL_FILES, close
 
 import bayesnb as bnb
-from bayesnb.cli import reasons, sample, workbook
+from bayesnb.cli import learning as sample
+from bayesnb.cli import reasons, workbook
 from bayesnb.cli.catalogue import MODELS
-from bayesnb.cli.output import write_csv
-from bayesnb.cli.terminal import readable
+from bayesnb.cli.output import readable, write_csv
 
 PREDICT = "predict", "model.bnb", "data.csv"
 EXPLAIN = "explain", "model.bnb", "data.csv"
@@ -56,16 +56,35 @@ def terminal(monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_gives_reasons_that_sum_to_its_log_odds(name, monkeypatch):
     monkeypatch.setattr(reasons, "LINES_AT_A_TIME", 1200)
-    run(*fitting(cafes(), "--model", name))
+    run(*fitting(cafes(), "--model", name, *["--drop", "review"] * (name == "scorecard")))
     lines, answers = output(run(*EXPLAIN)), output(run(*PREDICT, "--reasons", "2"))
     odds = np.abs(np.log(answers["p_bar"] / answers["p_café"]))
     close(lines.groupby("row")["log_odds"].sum(), odds, 1e-6)
     assert (lines["log_odds"].abs().groupby(lines["row"]).diff().dropna() <= 0).all()
+    if name == "scorecard":  # Its reasons are the points lost.
+        return
     in_favour = lines[(lines["log_odds"] > 0.005) & (lines["column"] != "(prior)")]
     for row, said in in_favour.groupby("row")["reason"]:
         given = answers.loc[row - 1, ["reason_1", "reason_2"]].dropna().tolist()
         assert given == said.tolist()[:2]
         assert SENTENCE.fullmatch(given[0])[3] == answers["prediction"][row - 1]
+
+
+def test_a_workbook_explains_each_row_once_for_both_sheets(monkeypatch):
+    table, explained, explain = cafes(), [], bnb.NaiveBayes.explain
+    run(*fitting(table, "--model", "naive"))
+    expected = output(run(*PREDICT, "--reasons", "3")).iloc[:, -3:].fillna("")
+
+    def counting(model, X, *pair):
+        explained.append(len(X))
+        return explain(model, X, *pair)
+
+    monkeypatch.setattr(bnb.NaiveBayes, "explain", counting)
+    monkeypatch.setattr(reasons, "LINES_AT_A_TIME", 1200)
+    run(*EXPLAIN, "--out", "out.xlsx")
+    assert len(explained) > 1
+    assert sum(explained) == len(table)
+    assert [[c.value or "" for c in row[-3:]] for row in cells()[1:]] == expected.values.tolist()
 
 
 def test_reasons_speak_for_the_action_where_there_is_a_loss():
@@ -294,6 +313,25 @@ def test_fit_names_a_fault_and_the_flag_that_mends_it():
     wrong = pd.DataFrame({f"x{j}": rng.normal(2.0 * kind) for j in range(8)}).assign(kind=kind)
     wrong.loc[100:115, "kind"] = 1 - kind[100:116]
     assert re.search(r"mislabelled, such as line 1[01]\d", run(*fitting(wrong)).stderr)
+
+
+@pytest.mark.parametrize("name", ["naive", "tan", "calibrated", "auto"])
+def test_fit_names_a_leak_first_whatever_the_model(name):
+    table = pd.DataFrame({"pay": np.random.default_rng(0).normal(size=200), "kind": [0, 1] * 100})
+    table["sent to court"] = np.where(table.kind, "yes", "no")
+    said = run(*fitting(table, "--model", name)).stderr
+    assert "use --drop 'sent to court'." in re.search("Check: .*", said)[0]
+    assert said.count("--drop 'sent") == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--group", "branch"]])
+def test_compare_and_its_report_name_a_leak(options):
+    table = pd.DataFrame({"branch": np.arange(200) // 5, "kind": [0, 1] * 100})
+    table["pay"], table["court"] = np.random.default_rng(0).normal(size=200), ["no", "yes"] * 100
+    command = "compare", write(table), "--target", "kind", "--model", "naive", *options
+    assert "use --drop court." in run(*command, "--report", "r.html").stderr
+    assert "use --drop court." in Path("r.html").read_text()
+    assert "read off" not in run(*command, "--drop", "court").stderr
 
 
 def test_fit_checks_only_a_sample_of_a_long_file(monkeypatch):

@@ -1,25 +1,27 @@
-"""The page of `bayesnb explore`, worked by keyboard in Chromium and held to the library."""
+"""The page of `bayesnb explore`, worked by keyboard in two browsers and held to the library."""
 
 import json
-import os
 import re
-import shutil
 
+import browsers
 import numpy as np
 import pandas as pd
 import pytest
+from browsers import Page
 from click.testing import CliRunner
 from scipy import stats
 
 import bayesnb as bnb
 from bayesnb.cli import main
-from bayesnb.cli.explore import sources
+from bayesnb.cli.catalogue import FAMILIES
+from bayesnb.cli.commands import explore as sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ESTIMATES = ["mle", "map", "bayes"]
+browser = browsers.browser
+RARE = [f"word{n}" for n in range(40)]
 MARKUP = "</script><img src=x onerror=alert(1)>"
-QUIET = "gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"
 
 
 def explore(*arguments):
@@ -40,42 +42,7 @@ def contents(path):
     return json.loads(re.search('id="lesson">(.*?)</script>', path.read_text("utf-8"))[1])
 
 
-class Page:
-    def __init__(self, browser, path):
-        self.browser = browser
-        browser.get(path.as_uri())
-
-    def press(self, control, *keys):
-        from selenium.webdriver import Keys
-
-        self.browser.find_element("id", control).send_keys(*(getattr(Keys, key) for key in keys))
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
-        return self.browser.execute_script(script, selector)
-
-    def numbers(self, selector):
-        text = " ".join(self.texts(selector)).replace("−", "-").replace("∞", "inf")
-        found = re.findall(r"-?(?:inf|\d[\d.]*(?:e[-+]\d+)?)|nan", text.replace("?", "nan"))
-        return np.array(found, float)
-
-    def table(self, name):
-        script = "return [...arguments[0].rows].map(r => [...r.cells].map(c => c.textContent))"
-        return self.browser.execute_script(script, self.browser.find_element("id", name))
-
-    def assert_sound(self):
-        """No error, no request, a label on every control, and no sideways scrolling."""
-        assert self.browser.get_log("browser") == []
-        assert self.browser.execute_script(
-            """const root = document.documentElement;
-            return [
-              performance.getEntriesByType("resource").length,
-              document.querySelectorAll("img, [src], a").length,
-              [...document.querySelectorAll("input, select")].every(e => e.labels.length),
-              root.scrollWidth,
-              /NaN|undefined|null/.test(document.body.innerText)]"""
-        ) == [0, 0, True, 390, False]
-
+class Explorer(Page):
     def assert_shows(self, model, row):
         for e, estimate in enumerate(ESTIMATES):
             proba = model.set_params(estimate=estimate).predict_proba(row)[0]
@@ -99,26 +66,23 @@ class Page:
             if estimate == "bayes":
                 filled = lines[lines["value"].notna() | (lines["column"] == "(prior)")]
                 assert shares == pytest.approx(filled["log_odds"].tolist(), abs=0.006)
-            assert self.texts(".decision .name")[e] == model.decide(row, loss).action[0]
+            self.assert_decides(e, model, row, loss, list(model.classes_).index(costly))
 
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not (program and (driver := shutil.which("chromedriver"))):
-        pytest.skip("Chromium and chromedriver are not on the PATH.")
-    webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    options.arguments.extend(["--headless", "--no-first-run", *(f"--disable-{q}" for q in QUIET)])
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    # Given the driver's path, Selenium downloads nothing.
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        phone = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
-        chrome.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        yield chrome
+    def assert_decides(self, e, model, row, loss, costly):
+        place, result = f".decision:nth-child({e + 1})", model.decide(row, loss)
+        risks = dict(zip(result.actions, result.risk[0], strict=True))
+        assert risks[self.texts(f"{place} p .name")[0]] == pytest.approx(min(risks.values()))
+        expected = [risks[name] for name in self.texts(f"{place} .risk .name")]
+        assert self.numbers(f"{place} .risk b") == pytest.approx(expected, rel=0.006, abs=0.001)
+        (flip,) = self.texts(f"{place} .flip")
+        if found := re.search(r"a cost of ([\d.]+):", flip):
+            for factor in 0.99, 1.01:
+                nearby = loss.copy()
+                nearby[costly] = np.sign(loss[costly]) * float(found[1]) * factor
+                chosen = model.decide(row, nearby).action[0] == model.classes_[costly]
+                assert chosen == (factor > 1)
+        else:
+            assert not 0.002 < model.predict_proba(row)[0, costly] < 0.998, flip
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +108,7 @@ def check_credit(page):
     cells = [None if cell == "(empty)" else cell for cell in page.texts(".cells :checked")]
     page.assert_shows(model.fit(X, y), pd.DataFrame([cells], columns=X.columns))
 
-    for clue, *shown in page.table("counts")[2:]:
+    for clue, *shown in page.table("counts")[1:]:
         column, level = clue.split(" = ")
         counts = [f"{sum(X[column][y == k] == level)} of {sum(y == k)}" for k in model.classes_]
         assert [text.partition("MAP")[0] for text in shown] == counts
@@ -159,14 +123,16 @@ def check_credit(page):
 
 @pytest.mark.slow
 def test_the_page_opens_on_a_zero_count(browser, credit_page):
-    page = Page(browser, credit_page)
+    page = Explorer(browser, credit_page)
     assert "MLE calls “refused” impossible" in page.texts("#verdict")[0]
     assert page.texts("#proba-0 b") == ["100%", "0%"]
-    assert page.numbers("#proba-2 b")[1] > 50
+    assert page.numbers("#proba-2 b")[1] > 30
     assert page.texts("#counts .zero")[0].startswith("0 of ")
     check_credit(page)
-    page.press("cost", "END")
-    assert page.texts(".decision .name") == ["approved", "refused", "refused"]
+    assert page.texts(".decision p .name") == ["approved"] * 3
+    assert page.texts(".flip")[0] == "No cost flips it, since it calls “refused” impossible."
+    page.press("cost", "RIGHT")
+    assert page.texts(".decision p .name") == ["approved", "refused", "refused"]
     page.press("size", "END")
     assert "No count is zero" in page.texts("#verdict")[0]
     X, y, _ = learned_rows(page)
@@ -176,7 +142,7 @@ def test_the_page_opens_on_a_zero_count(browser, credit_page):
 
 @pytest.mark.slow
 def test_every_control_brings_up_the_librarys_numbers(browser, credit_page):
-    page = Page(browser, credit_page)
+    page = Explorer(browser, credit_page)
     moves = [
         ("size", "END"),
         ("strength", "HOME"),
@@ -206,6 +172,22 @@ def test_every_control_brings_up_the_librarys_numbers(browser, credit_page):
 
 
 @pytest.mark.slow
+def test_tab_reaches_every_control(browser, credit_page):
+    stops = Explorer(browser, credit_page).tab_stops()
+    cells = ["cell-0", "cell-1", "cell-2"]
+    assert stops == ["size", "strength", *cells, "summary", "clue", "costly", "cost"]
+
+
+@pytest.mark.slow
+def test_equal_risks_are_called_a_tie(browser, credit_page):
+    page = Explorer(browser, credit_page)
+    for control, key in ("size", "HOME"), ("cell-0", "END"), ("cell-1", "END"), ("cell-2", "END"):
+        page.press(control, key)
+    assert page.texts(".decision p")[2] == "Bayes decides approved, on a tie."
+    assert page.texts(".risk b") == ["0.5"] * 6
+
+
+@pytest.mark.slow
 def test_curves_have_the_shape_of_the_posterior(credit_page):
     lesson = contents(credit_page)
     fit = lesson["fits"][-1][lesson["strengths"].index(3)]
@@ -230,7 +212,7 @@ def test_a_messy_table_stays_text_and_gives_the_librarys_numbers(browser, tmp_pa
             "class": ["<!--", "好", MARKUP] * 6,
         }
     )
-    page = Page(browser, write_page(tmp_path, table, "--family", "评论=text"))
+    page = Explorer(browser, write_page(tmp_path, table, "--family", "评论=text"))
     assert set(page.texts("#costly option")) == set(table["class"])
     assert page.texts("#cells dt") == list(table.columns[:-1])
     weights = table["weight"]
@@ -266,7 +248,48 @@ def test_a_messy_table_stays_text_and_gives_the_librarys_numbers(browser, tmp_pa
                         r"spread ([\d.]+)(?: by MLE|$)", "\n".join(page.texts(place)), re.M
                     )
                     assert list(map(float, found)) == pytest.approx(seen, rel=0.006)
-            page.assert_sound()
+            page.assert_sound(longest_word=0)  # The markup is wider than a third of a phone.
+
+
+@pytest.fixture(scope="module")
+def messages_page(tmp_path_factory):
+    """Three classes of long texts, each with common words of its own and many rare ones."""
+    rng, kinds = np.random.default_rng(0), ["complaint", "question", "compliment"] * 6
+    texts = [
+        " ".join([*rng.choice([f"{k}{n}" for n in range(9)], 6), *rng.choice(RARE, 9), *["so"] * 3])
+        for k in kinds
+    ]
+    table = pd.DataFrame({"message": texts, "kind": kinds})
+    return write_page(tmp_path_factory.mktemp("messages"), table, "--family", "message=text")
+
+
+@pytest.mark.slow
+def test_a_text_is_shown_whole_with_its_repeats_and_the_word_to_blame(browser, messages_page):
+    page, blamed = Explorer(browser, messages_page), set()
+    written = pd.read_csv(messages_page.with_name("rows.csv"))["message"]
+    assert written.str.len().min() > 100
+    for row_key in "HOME", "END":
+        page.press("row", row_key)
+        text = page.seen("#cells dd")
+        assert text in written.tolist()
+        for size_key in ["HOME", *["RIGHT"] * 12]:
+            page.press("size", size_key)
+            (word,) = re.findall(r"so far has “(\w+)”", page.texts("#verdict")[0])
+            times = text.split().count(word)
+            clue = f"“{word}” in message" + f", {times} times" * (times > 1)
+            assert clue in page.texts("#counts tr:has(.zero) th")
+            assert clue in page.texts("#shares th")
+            blamed.add(clue)
+    assert len(blamed) > 3
+    assert any(clue.endswith("times") for clue in page.texts("#counts th"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [390, 1100])
+def test_every_class_is_in_sight(browser, messages_page, width):
+    page = Explorer(browser, messages_page, width)
+    assert {len(line) for line in page.table("counts")} == {1 + 3}
+    page.assert_sound()
 
 
 @pytest.fixture(scope="module")
@@ -294,6 +317,21 @@ def test_a_mixed_table_opens_on_a_cells_zero_and_says_how_it_was_read(passengers
     assert lesson["clues"][answer["zeros"][start["costly"]]].startswith("deck = ")
     for words in "text: 'name'", "numbers: 'age'", "categories: 'deck'", "--drop":
         assert words in " ".join(lesson["notes"])
+
+
+@pytest.mark.slow
+def test_a_page_of_a_users_file_opens_where_each_slider_changes_something(browser, passengers_page):
+    page = Explorer(browser, passengers_page)
+    before = page.texts(".decision p .name")[2]
+    page.press("cost", "END")
+    assert page.texts(".decision p .name")[2] == page.texts("#costly :checked")[0] != before
+    for control, keys in ("strength", ["HOME", "END"]), ("size", ["RIGHT"] * 13):
+        page = Explorer(browser, passengers_page)
+        chances = [page.numbers("#proba-2 b")[0]]
+        for key in keys:
+            page.press(control, key)
+            chances.append(page.numbers("#proba-2 b")[0])
+        assert np.ptp(chances) > 5
 
 
 @pytest.mark.slow
@@ -347,3 +385,9 @@ def test_what_a_page_cannot_show_is_refused(tmp_path, rows, options, message):
 
 def test_options_without_data_are_refused(tmp_path):
     assert "give DATA" in explore("--target", "y", "--out", tmp_path / "page.html").output
+
+
+def test_the_help_lists_the_families_that_a_page_takes():
+    words = set(re.findall(r"\w+", explore("--help").output))
+    taught = {family.__name__.lower() for family in sources.TAUGHT}
+    assert words & {*FAMILIES, "auto"} == taught

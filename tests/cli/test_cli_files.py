@@ -24,7 +24,7 @@ from cli_support import (
 
 import bayesnb as bnb
 from bayesnb.cli.reading import columns, files, survey
-from bayesnb.cli.reading.formats import text as decoding
+from bayesnb.cli.reading import source as decoding
 
 
 def text(table, **options):
@@ -303,3 +303,28 @@ def test_a_bad_file_gets_one_line_and_no_model(message):
 def test_too_many_levels_are_refused(monkeypatch):
     monkeypatch.setattr(columns, "MOST_LEVELS", 2)
     assert "'town' has more than 2 levels" in refused(*fitting(cafes()))
+
+
+@pytest.mark.parametrize(
+    ("line", "cells"),
+    [
+        ('a,1,"x; y",no', ["a", "1", "x; y", "no"]),
+        ('1,2,"x;y;z",3', ["1", "2", "x;y;z", "3"]),
+        ('a,"5"" x\ty",no', ["a", '5" x\ty', "no"]),
+        ('a;"x\ty";no', ["a", "x\ty", "no"]),
+        ('a|"x, y"|no', ["a", "x, y", "no"]),
+        ('a 1 "x;y" no', ["a", "1", "x;y", "no"]),
+        ("a,1,x;y,no", ["a", "1", "x;y", "no"]),
+        ('a;"x,y,z,w";no', ["a", "x,y,z,w", "no"]),
+        ("1,5;2,5", ["1,5", "2,5"]),
+        ("x, y, z;no", ["x, y, z", "no"]),
+        ("a;x,y;no", ["a", "x,y", "no"]),
+        ('5";6";x,y', ['5"', '6"', "x,y"]),
+        ('5 " nail,no', ['5 " nail', "no"]),
+        ("x,y,z\tno", ["x,y,z", "no"]),
+    ],
+)
+def test_with_no_header_a_cell_may_hold_another_separator(line, cells):
+    file = files.DataFile(Path(write(f"{line}\n" * 6)), files.ReadingOptions(no_header=True), [])
+    (batch,) = file.batches(range(len(file.names.all)), "Reading")
+    assert [column.to_pylist() for column in batch.cells.values()] == [[c] * 6 for c in cells]

@@ -18,6 +18,7 @@ from cli_support import (
 )
 
 import bayesnb as bnb
+from bayesnb.cli import learning as sample
 from bayesnb.cli.reading.numbers import unit_of_format
 
 FORMATS = {"Pay": '"¥"#,##0.00', "Rate": "0.00%"}
@@ -108,11 +109,35 @@ def test_the_unit_of_a_number_format(number_format, unit):
 def test_numbers_far_from_those_learned_get_a_note(name):
     run(*fitting(loans(), "--model", name))
     new = loans(4, seed=1)
-    assert "Note" not in said(loans(40, seed=2), "update") + said(new) + said(new.assign(Rate=0))
-    for command, factor in [("predict", 100), ("explain", 0.01), ("update", -100)]:
+    assert "Note" not in said(loans(40, seed=2), "update") + said(new)
+    # TAN knows only bins, and four rows may share the last by chance.
+    for command, factor, new in [
+        ("predict", 100, loans(20 if name == "tan" else 4, seed=1)),
+        ("explain", 0.01, loans(20, seed=1)),
+        ("update", -100, loans(200, seed=1)),
+    ]:
         notes = said(new.assign(Rate=new.Rate * factor), command)
-        assert "'Rate' is far from what the model learned in 4 of 4 cells" in notes
+        assert notes.count("'Rate'") == notes.count("Note: In 'Rate', ") == 1
         assert "'Pay'" not in notes
+
+
+@pytest.mark.parametrize("command", ["predict", "update"])
+@pytest.mark.parametrize("rows", [1, 200])
+def test_a_renamed_level_is_told_once(command, rows):
+    run(*fitting(loans(200)))
+    notes = said(loans(rows, seed=1).assign(Home="O"), command)
+    assert notes.count("'Home'") == notes.count("'O'") == 1
+
+
+def test_only_a_sample_of_a_long_file_is_checked_for_changes(monkeypatch):
+    run(*fitting(loans()))
+    sizes, diagnose = [], bnb.NaiveBayes.diagnose
+    monkeypatch.setattr(sample, "MOST_ROWS", 300)
+    monkeypatch.setattr(
+        bnb.NaiveBayes, "diagnose", lambda self, X: sizes.append(len(X)) or diagnose(self, X)
+    )
+    assert "In 'Pay', 100% of the cells are empty" in said(loans(3000).assign(Pay=None))
+    assert 240 < sizes[0] < 360
 
 
 def test_classes_and_levels_match_in_another_case():
@@ -171,3 +196,10 @@ def test_compare_sets_the_cheapest_model_against_one_action_for_all(cost, verdic
     assert (output(result)["cost"].min() < 0.25) == (cost == 1)
     assert "unseen" not in result.stderr
     assert cost == 1 or verdict in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_numbers_that_auto_reads_as_levels_are_not_called_new():
+    rows = pd.DataFrame({"month": [0, 1, 2, 3] * 15, "size": range(60), "class": ["a", "b"] * 30})
+    rows.sample(frac=1, random_state=0).to_csv(data := "rows.csv", index=False)
+    run("fit", data, "--target", "class", "--model", "auto", "--out", model := "m.bnb")
+    assert "levels" not in run("predict", model, data).stderr + run("update", model, data).stderr

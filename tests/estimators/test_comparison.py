@@ -1,11 +1,14 @@
 """Learned smoothing, simulation and cross-validated comparison."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import brier_score_loss, log_loss
 from support import ESTIMATES, FEATURES, close, mixed, only
 
 import bayesnb as bnb
+from bayesnb.estimators.comparison import measures, stratified_folds
+from bayesnb.tables.target import Target
 
 
 @pytest.mark.parametrize(
@@ -62,3 +65,34 @@ def test_learning_curve_and_a_missing_mode():
     assert curve.loc["bayes", "train_size"].tolist() == [5, 200]
     assert curve.loc["bayes", "log_loss"].is_monotonic_decreasing
     assert curve.loc["map-constrained", "log_loss"].isna().all()
+
+
+def test_listing_every_row_three_times_does_not_flatter_the_comparison():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.normal(size=(60, 40))), rng.integers(2, size=60)
+    once = bnb.compare_estimates(X, y).loc["mle"]
+    thrice = bnb.compare_estimates(pd.concat([X] * 3), np.tile(y, 3)).loc["mle"]
+    close(thrice.drop("train_size"), once.drop("train_size"), 1e-6)
+
+
+def test_folds_keep_groups_whole_and_spread_a_rare_class():
+    rng = np.random.default_rng(0)
+    groups, codes = rng.integers(40, size=400), rng.integers(2, size=400)
+    codes[np.unique(groups, return_index=True)[1][:5]] = 2
+    folds = list(stratified_folds(Target(np.arange(3), codes, groups=groups), 5, rng))
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(400))
+    for train, test in folds:
+        assert not set(groups[train]) & set(groups[test])
+        assert (len(set(groups[test])), sum(codes[test] == 2)) == (8, 1)
+
+
+def test_standard_errors_match_the_spread_over_new_samples_of_groups():
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(200):
+        groups = np.repeat(np.arange(50), rng.integers(1, 10, 50))
+        p = 1 / (1 + np.exp(rng.normal(size=50)[groups] + rng.normal(0, 0.3, len(groups))))
+        scores.append(measures(np.log(np.c_[p, 1 - p]), np.zeros(len(p), int), groups))
+    scores = pd.DataFrame(scores)
+    for name in ("log_loss", "brier", "accuracy"):
+        # The spread of 200 samples is known to 5%.
+        assert scores[f"{name}_se"].mean() == pytest.approx(scores[name].std(), rel=0.15)

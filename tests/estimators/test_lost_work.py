@@ -17,8 +17,8 @@ from numba.core.caching import IndexDataCacheFile
 from support import MODEL_FILES, close
 
 import bayesnb as bnb
-from bayesnb.cli.update import run_update
-from bayesnb.kernels import kernel
+from bayesnb.cli.commands.update import run_update
+from bayesnb.support.kernels import kernel
 
 X = pd.DataFrame({"a": list("xyzxyyzx"), "b": list("ppqqpqqp")})
 y = np.array(list("mnmnmnnm"))
@@ -48,7 +48,7 @@ def test_updates_at_once_keep_every_row_and_leave_no_file(monkeypatch):
     Path("link.bnb").symlink_to("model.bnb")
 
     def update(number):
-        run_update(Path("model.bnb" if number else "link.bnb"), Path("data.csv"), None, None)
+        run_update(Path("model.bnb" if number else "link.bnb"), Path("data.csv"))
 
     at_once(monkeypatch, bnb.NaiveBayes, "save", update, 3)
     assert rows_in(bnb.load("model.bnb")) == 4 * len(y)
@@ -77,14 +77,14 @@ def test_four_threads_keep_every_row(monkeypatch, method, before, after):
 
 @pytest.mark.filterwarnings("ignore:.*(draws|chains)")
 @pytest.mark.parametrize(("chains", "step"), [(3, 5), (3, 35), (3, 55), (1, 5)])
+@pytest.mark.usefixtures("uncompiled")
 @pytest.mark.slow
 def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, step):
     import pymc as pm
-    import pytensor
 
     model = bnb.load(MODEL_FILES / "version-1/MCMCNaiveBayes.bnb")
-    # With fixed class shares and only conjugate columns, it is PyMC that samples.
-    model.set_params(features=None, class_prior=[0.5, 0.5], chains=chains, tune=10, draws=10)
+    family = bnb.Categorical(bnb.HierarchicalDirichlet())
+    model.set_params(features=family, chains=chains, tune=10, draws=10)
     before, take_step, steps = model.summary(), pm.NUTS.step, []
 
     def interrupted(self, point):
@@ -94,8 +94,7 @@ def test_an_interrupted_sampler_leaves_the_model_as_it_was(monkeypatch, chains, 
         return take_step(self, point)
 
     monkeypatch.setattr(pm.NUTS, "step", interrupted)
-    # So few steps take far less time than compiling them would.
-    with pytest.raises(KeyboardInterrupt), pytensor.config.change_flags(mode="FAST_COMPILE"):
+    with pytest.raises(KeyboardInterrupt):
         model.fit(X[["b"]], y)
     assert len(steps) <= step + 1
     pd.testing.assert_frame_equal(model.summary(), before)

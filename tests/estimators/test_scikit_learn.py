@@ -15,7 +15,7 @@ from support import FEATURES, close, mixed
 import bayesnb as bnb
 
 ESTIMATORS = [bnb.NaiveBayes(), bnb.SPODE(), bnb.AODE(), bnb.TAN(), bnb.KDB(), bnb.BayesNet()]
-ESTIMATORS += [bnb.Calibrated(bnb.NaiveBayes()), bnb.AutoBayes()]
+ESTIMATORS += [bnb.Calibrated(bnb.NaiveBayes()), bnb.AutoBayes(), bnb.Scorecard()]
 BRIEF = {"draws": 10, "tune": 20, "chains": 1, "random_state": 0}
 ESTIMATORS += [bnb.MCMCNaiveBayes(**BRIEF)]
 

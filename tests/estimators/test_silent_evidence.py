@@ -57,7 +57,9 @@ def test_ordinary_novelty_and_cross_validation_are_quiet():
     assert [str(warning.message) for warning in caught] == []
 
 
-@pytest.mark.parametrize("estimator", [bnb.NaiveBayes, bnb.AODE, bnb.Calibrated, bnb.AutoBayes])
+@pytest.mark.parametrize(
+    "estimator", [bnb.NaiveBayes, bnb.AODE, bnb.Calibrated, bnb.AutoBayes, bnb.Scorecard]
+)
 def test_a_table_with_no_evidence_is_named(estimator):
     rows = [{"good": True, "fine": True}, {"bad": True}] * 20
     with pytest.warns(UserWarning, match="No column carries evidence") as caught:

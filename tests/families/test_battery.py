@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from exponential import Exponential
 from scipy import integrate, stats
 from scipy.special import gammaln
 from support import (
@@ -17,7 +18,7 @@ from support import (
 )
 
 import bayesnb as bnb
-from bayesnb.families.base import Family
+from bayesnb.families import Family
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*impossible in every class")
 DEFAULTS = {"size": bnb.Gaussian(), "visits": bnb.Poisson()}
@@ -26,6 +27,8 @@ FIXED["binned"] = {"size": bnb.Binned([0, 1, 2.5], prior=bnb.Dirichlet(1.5))}
 NIW = bnb.NormalInverseWishart([0, 1, 2], 0.5, 4, np.eye(3) + 0.5)
 GROUP = "u", "v", "w"
 FIXED |= {
+    "a new family": {"u": Exponential(bnb.Gamma(2, 1))},
+    "hurdle of it": {"debt": bnb.Hurdle(Exponential())},
     "log-normal": {"u": bnb.LogNormal(NIG)},
     "hurdle": {"debt": bnb.Hurdle(bnb.LogNormal(NIG), prior=bnb.Beta(2, 3))},
     "hurdle of counts": {"visits": bnb.Hurdle(FEATURES["visits"], at=1)},
@@ -58,7 +61,10 @@ def same(first, second, features):
 def test_every_family_with_a_closed_form_is_in_the_battery():
     classes = [getattr(bnb, name) for name in bnb.__all__ if name[0].isupper()]
     tested = {type(family) for features in FIXED.values() for family in features.values()}
-    assert {kind for kind in classes if issubclass(kind, Family)} - tested == {bnb.StudentT}
+    assert {kind for kind in classes if issubclass(kind, Family)} - tested == {
+        bnb.StudentT,
+        bnb.Distribution,
+    }
 
 
 @every_case

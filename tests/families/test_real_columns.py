@@ -9,7 +9,7 @@ from scipy import stats
 from support import ESTIMATES, NIG, amounts, close, column, refit_without_each_row
 
 import bayesnb as bnb
-from bayesnb.tables import table
+from bayesnb import tables as table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*impossible in every class")
 GROUP = "u", "v", "w"
@@ -396,3 +396,15 @@ def test_a_group_named_out_of_the_tables_order_learns_more_and_merges():
     model, X, y = fitted(CASES["group"])
     turned = bnb.NaiveBayes(CASES["group"]).fit(X.iloc[:, ::-1], y)
     close(turned.merge(model).predict_proba(X), turned.partial_fit(X, y).predict_proba(X))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_group_warns_when_its_complete_rows_are_unlike_the_others():
+    rng = np.random.default_rng(0)
+    y, (z, noise) = rng.integers(2, size=600), rng.normal(size=(2, 600))
+    X = pd.DataFrame({"a": z + 3 * y, "b": 0.8 * z + 0.6 * noise + 3 * y})
+    model = bnb.NaiveBayes(bnb.MultivariateGaussian())
+    with pytest.warns(UserWarning, match="differ in 'a'.*Take 'b'"):
+        model.fit(X.assign(b=X["b"].where(X["a"] > 1)), y)
+    # Gaps that depend on the class alone bias nothing.
+    model.fit(X.assign(b=X["b"].where(rng.random(600) < 0.4 + 0.5 * y)), y)

@@ -39,7 +39,7 @@ def test_rounding_carries_no_evidence(kind, estimate, family):
 
 
 @pytest.mark.parametrize("kind", ["one odd", "two shares", "seven shares", "float32"])
-@pytest.mark.parametrize("make", [bnb.Calibrated, bnb.AutoBayes])
+@pytest.mark.parametrize("make", [bnb.Calibrated, bnb.AutoBayes, bnb.Scorecard])
 def test_calibration_survives_rounding(kind, make):
     X, y = useful()
     wider = X.assign(noise=rounded(kind))

@@ -7,14 +7,17 @@ were written by release 0.1.0.
 import datetime as dt
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
 import bayesnb as bnb
+from bayesnb.ensemble import boosting
 from bayesnb.storage import FORMAT_VERSION
 
+BRIEF = {"draws": 60, "tune": 100, "chains": 1, "random_state": 0}
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
 
 
@@ -51,6 +54,9 @@ def unfitted(name):
     }
     if name == "Calibrated":
         return bnb.Calibrated(bnb.NaiveBayes(features))
+    if name == "Scorecard":
+        special = {"visits": [0, -1]}
+        return bnb.Scorecard(False, monotone={"size": -1}, special=special, points=500, doubling=40)
     if name == "MCMCNaiveBayes":
         features |= {"size": bnb.StudentT(), "colour": bnb.Categorical(bnb.HierarchicalDirichlet())}
         features |= {("a", "b"): "drop", "note": "drop"}
@@ -94,6 +100,11 @@ def variants():
         ("a", "b"): bnb.MultivariateGaussian(bnb.NormalInverseWishart([1, 2], 1, 4, 2)),
         "note": "drop",
     }
+    rate = bnb.Distribution("Gamma", alpha=bnb.Distribution("Exponential", lam=0.5), beta=1)
+    counts = {
+        "visits": bnb.Distribution("Poisson", mu={"x": 1, "y": rate, "z": rate}),
+        "note": "drop",
+    }
     return {
         "NaiveBayes-hurdles": bnb.NaiveBayes(hurdles),
         "NaiveBayes-groups": bnb.NaiveBayes(groups),
@@ -110,6 +121,12 @@ def variants():
         ),
         "AODE-weights": bnb.AODE("learned", features=defaults),
         "Calibrated-graph": bnb.Calibrated(bnb.TAN(features=defaults)),
+        "MCMCNaiveBayes-distribution": bnb.MCMCNaiveBayes(counts, **BRIEF),
+        "MCMCNaiveBayes-unlabelled": bnb.MCMCNaiveBayes({"note": "drop"}, **BRIEF),
+        "Calibrated-visits": bnb.Calibrated(bnb.NaiveBayes("auto")),
+        "AutoBayes-visits": bnb.AutoBayes({"size": "drop", "note": "drop"}),
+        "AutoBayes-long": bnb.AutoBayes(dict.fromkeys(["visits", "a", "b", "note"], "drop")),
+        "AutoBayes-encoder-text": bnb.AutoBayes(encoder=digit_counts, descriptions={"x": "w0"}),
         "AutoBayes-text": bnb.AutoBayes(bnb.Text()),
     }
 
@@ -118,11 +135,19 @@ def rows_for(name, *arguments):
     X, y = training_rows(*arguments)
     if name.endswith("dates"):
         y = np.array([dt.date(2020, 1, "xyz".index(label) + 1) for label in y])
+    if name == "Scorecard":
+        X["shop"] = [f"shop {i * (i % 9 == 2)}" for i in range(len(y))]
+        return X.drop(columns="note").astype({"shop": "category"}), y == "z"
     return X[["note"]] if name.endswith("text") else X, y
 
 
+def digit_counts(texts):
+    return [[text.count(digit) for digit in "012345"] for text in texts]
+
+
 def opened(file):
-    return bnb.load(file, tokenizer=list if file.stem.endswith("tokenizer") else None)
+    tokenizer = list if file.stem.endswith("tokenizer") else None
+    return bnb.load(file, tokenizer, encoder=digit_counts if "encoder" in file.stem else None)
 
 
 def behaviour(file, rows):
@@ -148,7 +173,11 @@ def behaviour(file, rows):
 def write(name, model):
     file, (X, y) = FOLDER / f"{name}.bnb", rows_for(name)
     if not file.exists():
-        model.fit(X, y).save(file)
+        groups = {"groups": np.arange(len(y)) // 2} if name.endswith("visits") else {}
+        y = np.where(np.arange(len(y)) < 30, y, None) if name.endswith("unlabelled") else y
+        # A table long enough for boosting would make a file of megabytes.
+        with patch.object(boosting, "FEWEST_ROWS", 0 if name.endswith("long") else np.inf):
+            model.fit(X, y, **groups).save(file)
     if not file.with_suffix(".json").exists():
         rows = json.loads(X.head(8).to_json(orient="records"))
         expected = {"rows": rows, **behaviour(file, rows)}

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.text import Text
+from real_rows import applicants
 from scipy import stats
+from scipy.optimize import minimize
+from scipy.special import logit
 from sklearn.calibration import calibration_curve
 from sklearn.exceptions import NotFittedError
 from sklearn.naive_bayes import GaussianNB
@@ -16,7 +19,7 @@ from support import FEATURES, close, mixed
 
 import bayesnb as bnb
 from bayesnb import plots
-from bayesnb.plots import labels as plot_labels
+from bayesnb.plots import canvas as plot_labels
 
 BILL = ["bill_length_mm", "bill_depth_mm"]
 X, y = bnb.datasets.load_penguins()
@@ -53,6 +56,7 @@ def every_figure(name, other, label):
     yield plots.explanation(model, rows[:1], draws=9)
     yield plots.decision_regions(model, rows, classes, [name, other], resolution=5, draws=9)
     yield plots.reliability({name: model}, rows, classes)
+    yield plots.decision_curve({name: model}, rows, classes, label)
     yield plots.predictive_check(model, rows, "c", draws=2)
     yield plots.graph(model)
 
@@ -162,6 +166,45 @@ def test_reliability_agrees_with_scikit_learn():
         )
 
 
+def test_reliability_of_two_classes_follows_one_class():
+    rows, labels = applicants(600)
+    rows, labels = rows[["income", "late"]], np.where(labels, "good", "bad")
+    model = GaussianNB().fit(rows[:30], labels[:30])
+    for target, place in [(None, 1), ("bad", 0)]:
+        ax = plots.reliability(model, rows, labels, target)
+        proba, happened = model.predict_proba(rows)[:, place], labels == model.classes_[place]
+        expected = calibration_curve(happened, proba, n_bins=10, strategy="quantile")
+        close(drawn(ax, "reliability")[0].get_xydata().T[::-1], expected)
+        assert model.classes_[place] in ax.get_xlabel()
+
+        def loss(shift, slope=1, odds=logit(proba), signs=1 - 2 * happened):  # noqa: B008
+            return np.logaddexp(0, signs * (shift + slope * odds)).sum()
+
+        slope, intercept = minimize(lambda x: loss(*x), [0, 1]).x[1], minimize(loss, [0]).x[0]
+        told = ax.get_legend().get_texts()[-1].get_text()
+        assert told == f"slope {slope:.2f}, intercept {intercept:.2f}"
+
+
+def test_no_slope_is_given_where_none_exists():
+    model = GaussianNB().fit([[0], [1], [3], [4]], [0, 0, 1, 1])
+    for labels in [0, 1], [1, 1]:
+        ax = plots.reliability(model, [[1.9], [2.1]], labels)
+        assert ax.get_legend().get_texts()[-1].get_text().startswith("no slope")
+
+
+def test_the_decision_curve_is_the_net_benefit_of_the_cards_own_class():
+    rows, labels = applicants(300)
+    model = bnb.Scorecard(0).fit(rows, labels)
+    ax, risk = plots.decision_curve(model, rows, labels), model.predict_proba(rows)[:, 0]
+    for name, proba in [("model", risk), ("all", 1), ("none", 0)]:
+        for threshold, benefit in drawn(ax, name)[0].get_xydata()[::7]:
+            gains = np.where(labels == 0, 1, -threshold / (1 - threshold))
+            close(benefit, np.mean(gains * (proba >= threshold)))
+    render(ax)
+    render(plots.scorecard(model))
+    render(plots.explanation(model, rows[:1]))
+
+
 def test_predictive_check_draws_the_data_and_the_models_simulations():
     masses = MODEL.simulate(len(X), random_state=np.random.default_rng(0))[0]["body_mass_g"]
     ax = plots.predictive_check(MODEL, X, "body_mass_g", draws=2, random_state=0)
@@ -230,6 +273,8 @@ def test_chinese_without_a_font_warns_once(monkeypatch, placeholders):
         (lambda: plots.decision_regions(MODEL, X[3:4], None, BILL), ValueError, "no value"),
         (lambda: plots.learning_curve(X), TypeError, "compare_estimates"),
         (lambda: plots.reliability(MODEL, X, y[:3]), ValueError, "344 rows"),
+        (lambda: plots.decision_curve(MODEL, X, y), ValueError, "two classes"),
+        (lambda: plots.decision_curve(MODEL, X, y, "Adele"), ValueError, "Adelie"),
         (lambda: plots.predictive_check(MODEL, X, "sex", source="x"), ValueError, "source"),
         (lambda: plots.graph(bnb.NaiveBayes()), NotFittedError, "not fitted"),
     ],

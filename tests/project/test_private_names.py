@@ -8,7 +8,7 @@ import bayesnb
 
 ROOT = Path(bayesnb.__file__).parent
 # Names are matched by spelling, and these are attributes of Numba's and of a named tuple's.
-FOREIGN = {("kernels/__init__.py", "_cache"), ("results/diagnosis.py", "_fields")}
+FOREIGN = {("support/kernels.py", "_cache"), ("diagnose/__init__.py", "_fields")}
 
 
 def is_private(name):

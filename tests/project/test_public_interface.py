@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from public_interface import arguments, interface
 
+import bayesnb as bnb
+
 RELEASES = sorted((Path(__file__).parent / "releases").glob("*.json"))
 
 
@@ -53,3 +55,8 @@ def test_the_interface_of_each_release_is_kept(release):
 )
 def test_what_counts_as_a_break(function, kept):
     assert takes_every_old_call(arguments(lambda a, b=1, *, c=2: 0), arguments(function)) == kept
+
+
+def test_an_estimator_has_at_most_four_ancestors_of_ours():
+    for kind in (getattr(bnb, name) for name in bnb.__all__ if name[0].isupper()):
+        assert sum(base.__module__.startswith("bayesnb") for base in kind.__mro__[1:]) <= 4, kind

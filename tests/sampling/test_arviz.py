@@ -4,6 +4,7 @@ import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from sampling_support import assert_intervals_alike, assert_predicts_alike
 from scipy import stats
 from support import FEATURES, amounts, close, mixed
 
@@ -109,9 +110,8 @@ def test_loo_runs_when_the_classes_are_certain():
 def test_exact_draws_come_back_as_the_closed_form(fitted, tmp_path):
     model, X, _, idata = fitted
     mine = model.with_posterior(idata)
-    assert np.abs(mine.predict_proba(X) - model.predict_proba(X)).mean() < 0.01
-    ours, theirs = (each.predict_uncertainty(X[:9], random_state=0) for each in (mine, model))
-    assert np.abs(ours.lower - theirs.lower).mean() < 0.02
+    assert_predicts_alike(mine, model, X)
+    assert_intervals_alike(mine, model, X[:9])
     ends = ["lower", "upper"]
     close(mine.summary()[ends][:3], model.summary()[ends][:3], 0.01)
     mine.save(tmp_path / "mine.bnb")

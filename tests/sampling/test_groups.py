@@ -1,7 +1,13 @@
 """Partial pooling over groups."""
 
+import inspect
+import sys
+from types import ModuleType
+
+import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import integrate, stats
 from sklearn.metrics import log_loss
@@ -9,8 +15,8 @@ from support import close
 
 import bayesnb as bnb
 
-QUICK = {"group": "site", "draws": 150, "tune": 150, "random_state": 0}
-BRIEF = QUICK | {"draws": 4, "tune": 10, "chains": 1}
+QUICK = {"group": "site", "draws": 150, "tune": 150, "chains": 2, "random_state": 0}
+BRIEF = QUICK | {"draws": 4, "tune": 0, "chains": 1, "sampler": {"max_treedepth": 3}}
 FEATURES = {"visits": bnb.Poisson(), "cost": bnb.LogNormal(), "note": bnb.Text()}
 pytestmark = [
     pytest.mark.slow,
@@ -70,7 +76,56 @@ def test_class_shares_agree_with_quadrature():
     weights = stats.betabinom.pmf(ill, size, a, b).prod(-1) * stats.norm.pdf(logs, np.log(20), 1.5)
     means = np.dstack([(a + ill) / (a + b + size), share])
     expected = np.tensordot(weights / weights.sum(), means, 2)
-    close(model.predict_proba(pd.DataFrame({"site": list("abcde")}))[:, 1], expected, 0.01)
+    spread = np.sqrt(np.tensordot(weights / weights.sum(), (means - expected) ** 2, 2))
+    effective = min(float(each.min()) for each in az.ess(model.idata_).data_vars.values())
+    gap = model.predict_proba(pd.DataFrame({"site": list("abcde")}))[:, 1] - expected
+    assert (np.abs(gap) < 4 * spread / np.sqrt(effective)).all()
+
+
+@pytest.mark.usefixtures("uncompiled")
+def test_the_program_has_scipy_s_likelihood_of_each_group(model):
+    (X, y), program = sites([4, 80, *[20] * 10]), model.to_pymc()
+
+    def evidence(prefix, column, logpdf, *names):
+        variables = [program[f"{prefix}_{name}"] for name in ("likelihood", "strength", *names)]
+        ours, *drawn = pm.draw(variables, 3, random_seed=0)
+        groups = X[column].groupby([X["site"], y])
+        theirs = [
+            sum(logpdf(x, strength[0], *(v[..., k] for v in theta)) for (_, k), x in groups)
+            for strength, *theta in zip(*drawn, strict=True)
+        ]
+        close(np.diff(ours), np.diff(theirs), 1e-6)
+
+    def of_levels(x, strength, shares):
+        counts = [(x == "blue").sum(), (x == "red").sum()]
+        return stats.dirichlet_multinomial.logpmf(counts, strength * shares, len(x))
+
+    def of_costs(x, strength, mean, variance):
+        covariance = (np.eye(len(x)) + 1 / strength) * variance
+        return stats.multivariate_normal.logpdf(np.log(x), mean.repeat(len(x)), covariance)
+
+    def of_visits(x, strength, rate):
+        return stats.nbinom.logpmf(x.sum(), strength, strength / (strength + len(x) * rate[0]))
+
+    evidence("categorical", "colour", of_levels, "probability")
+    evidence("lognormal", "cost", of_costs, "mean", "variance")
+    evidence("poisson", "visits", of_visits, "rate")
+
+
+@pytest.mark.filterwarnings("ignore:.*divergences")
+@pytest.mark.usefixtures("uncompiled")
+def test_a_renamed_copy_of_a_family_varies_by_group_as_it_does(monkeypatch):
+    source = inspect.getsource(inspect.getmodule(bnb.Poisson))
+    monkeypatch.setitem(sys.modules, "tally", copy := ModuleType("tally"))
+    exec(source.replace("Poisson", "Tally"), vars(copy))
+    X, y = sites([10, 10])
+    X = X[["site", "visits"]]
+    ours, theirs = (
+        bnb.MCMCNaiveBayes({"visits": family}, **BRIEF).fit(X, y)
+        for family in (bnb.Poisson(), copy.Tally())
+    )
+    assert "tally_strength" in theirs.idata_["posterior"]
+    close(theirs.predict_proba(X), ours.predict_proba(X))
 
 
 def test_each_family_predicts_from_its_group_s_own_rows(model):
@@ -97,7 +152,7 @@ def test_each_family_predicts_from_its_group_s_own_rows(model):
     close(density(colour="red"), ((strength * red + reds) / (strength + len(own))).mean())
 
     names = "mean", "variance", "strength"
-    mean, variance, kappa = (drawn[f"lognormal_{n}"].reshape(600, -1)[:, -1] for n in names)
+    mean, variance, kappa = (drawn[f"lognormal_{n}"].reshape(300, -1)[:, -1] for n in names)
 
     def evidence(x):
         spreads = (np.eye(len(x)) + 1 / kappa[:, None, None]) * variance[:, None, None]
@@ -196,6 +251,7 @@ def test_ties_within_a_group_give_a_quick_and_sound_fit():
 
 
 @pytest.mark.filterwarnings("ignore:.*divergences")
+@pytest.mark.usefixtures("uncompiled")
 def test_a_column_with_one_value_a_group_is_dropped():
     X, y = sites([10] * 4)
     X, number = X[["site", "size"]], X["site"].str[1:].astype(int)
@@ -217,6 +273,7 @@ def test_groups_that_do_not_differ_cost_little_on_skewed_columns():
 
 
 @pytest.mark.filterwarnings("ignore:.*(divergences|evidence|dropped)")
+@pytest.mark.usefixtures("uncompiled")
 def test_weights_are_copies_and_odd_tables_give_probabilities():
     X, y = sites([5, 5, 1])
     X = X.drop(columns="note").assign(same=1.5, only="a", empty=np.nan)
@@ -232,6 +289,8 @@ def test_weights_are_copies_and_odd_tables_give_probabilities():
         [[0.5, 1], [1.5, 2], [2.5, 2]], [0, 1, 0]
     )
     close(by_position.predict_proba([[1e200, 3]]).sum(), 1)
+    one_class = bnb.MCMCNaiveBayes(**BRIEF).fit(X[["site", "size"]], 0 * y)
+    close(one_class.predict_proba(X[["site", "size"]]), 1)
 
 
 @pytest.mark.parametrize(

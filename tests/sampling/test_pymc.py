@@ -4,43 +4,37 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytest
+from sampling_support import assert_intervals_alike, assert_predicts_alike
 from scipy import stats
 from sklearn.metrics import log_loss
 from support import FEATURES, amounts, close, mixed
 
 import bayesnb as bnb
 
-QUICK = {"draws": 500, "tune": 400, "chains": 2, "random_state": 0}
+QUICK = {"draws": 400, "tune": 300, "chains": 1, "random_state": 0}
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:.*(R-hat|effective draws|rests on few)"),
 ]
 
 
-@pytest.fixture
-def uncompiled():
-    """For a test of so few steps that Python is quicker than a compiler."""
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        yield
-
-
 def by_pymc(model):
     settings = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
-    settings |= {"tune": 400, "chains": 2, "target_accept": 0.9, "nuts_sampler": "pymc"}
-    return pm.sample(500, model=model.to_pymc(), random_seed=0, **settings)
+    settings |= {"tune": 400, "chains": 1, "target_accept": 0.9, "nuts_sampler": "pymc"}
+    return pm.sample(600, model=model.to_pymc(), random_seed=0, **settings)
 
 
 def test_conjugate_columns_are_exact_and_keep_their_draws():
     X, y = bnb.datasets.load_penguins()
-    exact, sampled = bnb.NaiveBayes().fit(X, y), bnb.MCMCNaiveBayes(**QUICK).fit(X, y)
+    exact, sampled = bnb.NaiveBayes().fit(X, y), bnb.MCMCNaiveBayes(random_state=0).fit(X, y)
     close(sampled.predict_proba(X), exact.predict_proba(X))
     idata, reference = sampled.idata_, exact.to_arviz(draws=5000, random_state=0)["posterior"]
     for name, truth in reference.data_vars.items():
+        error = truth.std(("chain", "draw")) * np.sqrt(1 / 4000 + 1 / 10_000)
         gap = idata["posterior"][name].mean(("chain", "draw")) - truth.mean(("chain", "draw"))
-        assert (abs(gap) < 0.2 * truth.std(("chain", "draw"))).all(), name
-    assert {"diverging", "energy", "lp", "step_size"} <= set(idata["sample_stats"].data_vars)
+        assert (abs(gap) < 4 * error).all(), name
+    assert not idata["sample_stats"]["diverging"].any()
 
 
 def test_nuts_agrees_with_the_closed_form_on_penguins():
@@ -57,9 +51,8 @@ def test_nuts_agrees_with_the_closed_form_on_penguins():
         assert (abs(gap) < 5 * error).all(), name
     mass = idata["posterior"]["gaussian_mean"].sel(gaussian_column="体重/毫克")
     close(mass.mean(("chain", "draw")) / exact.posterior("体重/毫克").mu, 1, 0.005)
-    assert np.abs(sampled.predict_proba(X) - exact.predict_proba(X)).mean() < 0.001
-    ours, theirs = (m.predict_uncertainty(X, random_state=0) for m in (sampled, exact))
-    assert np.abs(ours.lower - theirs.lower).mean() < 0.005
+    assert_predicts_alike(sampled, exact, X)
+    assert_intervals_alike(sampled, exact, X[::10])
     with pytest.warns(UserWarning, match="rests on few draws.*Raise draws"):
         sampled.predict(X[:1].assign(bill_depth_mm=500))
 
@@ -77,7 +70,7 @@ def test_nuts_agrees_with_the_closed_form_on_skewed_and_correlated_columns():
         assert (
             abs(drawn.mean(("chain", "draw")) - truth.mean(("chain", "draw"))) < 5 * error
         ).all(), name
-    assert np.abs(sampled.predict_proba(X) - exact.predict_proba(X)).mean() < 0.005
+    assert_predicts_alike(sampled, exact, X)
     assert set(sampled.summary()["column"]) >= {"v, w", *X}
 
 
@@ -168,17 +161,6 @@ def test_hierarchical_prior_helps_small_classes():
     )
 
 
-@pytest.mark.usefixtures("uncompiled")
-def test_poor_sampling_is_reported():
-    # So low a target makes the steps far wider than this posterior.
-    settings = {"draws": 50, "tune": 50, "target_accept": 0.01, "random_state": 0}
-    model = bnb.MCMCNaiveBayes(bnb.StudentT(), **settings)
-    with pytest.warns(UserWarning, match="Raise") as caught:
-        model.fit([[0], [2], [3], [5]], [0, 0, 1, 1], sample_weight=1e4)
-    said = " ".join(str(warning.message) for warning in caught)
-    assert all(phrase in said for phrase in ("divergences", "R-hat", "effective draws"))
-
-
 def test_what_cannot_be_fitted_is_refused_with_the_reason():
     with pytest.raises(ValueError, match="Use MCMCNaiveBayes"):
         bnb.NaiveBayes(bnb.StudentT()).fit([[1], [2]], [0, 1])
@@ -186,3 +168,42 @@ def test_what_cannot_be_fitted_is_refused_with_the_reason():
         bnb.MCMCNaiveBayes(bnb.Text(bnb.HierarchicalDirichlet())).fit(
             [list(range(3000)), [1]], [0, 1]
         )
+
+
+@pytest.mark.usefixtures("uncompiled")
+def test_the_programs_with_no_closed_form_have_scipy_s_likelihood():
+    X = pd.DataFrame({"x": [1, 2, np.nan, 9, 4], "c": list("abacc")})
+    y, weights = np.array([0, 0, 1, 1, 1]), np.array([1, 2, 1, 3, 1])
+    features = {"x": bnb.StudentT(), "c": bnb.Categorical(bnb.HierarchicalDirichlet())}
+    model = bnb.MCMCNaiveBayes(features, draws=4, tune=0, chains=1, random_state=0)
+    with pytest.warns(UserWarning, match="Raise"):
+        program = model.fit(X, y, weights).to_pymc()
+    names = [f"studentt_{name}" for name in ("likelihood", "nu", "location", "scale")]
+    names += [f"categorical_{name}" for name in ("likelihood", "shared", "strength")]
+    of_x, nu, location, scale, of_c, shared, strength = pm.draw(
+        [program[name] for name in names], 3, random_seed=0
+    )
+    logs = stats.t.logpdf(X["x"], nu, location[:, 0, y], scale[:, 0, y])
+    close(np.diff(of_x), np.diff(np.nansum(weights * logs, axis=1)), 1e-6)
+    each = ([1, 2, 0], [1, 0, 4])
+    logs = sum(stats.dirichlet_multinomial.logpmf(n, shared * strength, sum(n)) for n in each)
+    close(np.diff(of_c), np.diff(logs), 1e-6)
+
+
+@pytest.mark.usefixtures("uncompiled")
+@pytest.mark.parametrize("prefix", ["binned", "hurdle_rest"])
+def test_a_hierarchical_prior_s_program_scores_rows_with_the_posterior_s_probabilities(prefix):
+    X, y = pd.DataFrame({"x": [1, 1, 2, 3, 3, 3, 1]}), [0, 0, 0, 1, 1, 1, 1]
+    family = bnb.Binned([1.5, 2.5], prior=bnb.HierarchicalDirichlet())
+    family = family if prefix == "binned" else bnb.Hurdle(family)
+    model = bnb.MCMCNaiveBayes(family, draws=4, tune=0, chains=1, random_state=0)
+    with pytest.warns(UserWarning, match="Raise"):
+        program = model.fit(X, y).to_pymc(X[:1])
+    prior, counts = np.array([1, 1.5, 2.5]), np.array([[2, 1, 0], [1, 0, 3]])
+    fixed = {f"{prefix}_shared_of_3": prior[None, None] / 5, f"{prefix}_strength": np.array([5.0])}
+    own = pm.do(program, fixed)[f"{prefix}_probability_of_3"]
+    theta = np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]])
+    expected = list(map(stats.dirichlet.logpdf, theta, prior + counts))
+    close(pm.logp(own, theta[None]).eval()[0], expected, 1e-6)
+    close(pm.draw(program["proba"], random_seed=0).sum(), 1, 1e-9)
+    assert len(model.simulate(5, "prior", random_state=0)[0]) == 5

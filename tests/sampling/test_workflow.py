@@ -4,9 +4,9 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
+from sampling_support import assert_predicts_alike
 from scipy import stats
 from scipy.special import gammaln
 from support import FEATURES, amounts, close, mixed
@@ -15,16 +15,11 @@ import bayesnb as bnb
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.usefixtures("uncompiled"),
     pytest.mark.filterwarnings("ignore:.*(rests on few|BLAS|Intervention|object mode)"),
 ]
 SAMPLE = "chain", "draw"
 NUTS = {"chains": 1, "random_seed": 0, "progressbar": False, "compute_convergence_checks": False}
-
-
-@pytest.fixture(autouse=True)
-def _without_a_compiler():
-    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
-        yield
 
 
 def as_posterior(draws):
@@ -64,19 +59,17 @@ def test_from_the_prior_check_to_a_decision():
     for name, truth in exact.data_vars.items():
         gap = idata["posterior"][name].mean(SAMPLE) - truth.mean(SAMPLE)
         assert (abs(gap) < 4 * az.mcse(idata, var_names=[name])[name]).all(), name
-    assert (
-        np.abs(model.with_posterior(idata).predict_proba(X) - model.predict_proba(X)).mean() < 0.03
-    )
+    assert_predicts_alike(model.with_posterior(idata), model, X)
 
     with program:
         rare = pm.Dirichlet("rare", [2, 98], dims="class")
     with pm.do(program, {"class_probability": rare.copy()}, prune_vars=True):
         idata = pm.sample(120, tune=60, **NUTS)
         pm.sample_posterior_predictive(idata, extend_inferencedata=True, progressbar=False)
-    ill = (idata["posterior_predictive"]["observed_class"] == 0).mean()
-    assert float(ill) == pytest.approx(10 / 120, abs=0.03)
+    ill = (idata["posterior_predictive"]["observed_class"] == 0).mean("row").values
+    assert ill.mean() == pytest.approx(10 / 120, abs=4 * np.asarray(az.mcse(ill)).item())
     mine, same = model.with_posterior(idata), model.with_class_prior(bnb.Dirichlet([2, 98]))
-    assert np.abs(mine.predict_proba(X) - same.predict_proba(X)).mean() < 0.03
+    assert_predicts_alike(mine, same, X)
     assert np.mean(mine.decide(X, loss).action == same.decide(X, loss).action) >= 0.9
     assert (mine.decide(X, loss).action != model.decide(X, loss).action).any()
 

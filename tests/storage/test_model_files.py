@@ -23,8 +23,9 @@ from sklearn.exceptions import NotFittedError
 from support import ESTIMATES, FEATURES, close, mixed
 
 import bayesnb as bnb
+from bayesnb import storage
 from bayesnb.estimators.access import attach_notes, notes_of
-from bayesnb.storage import FORMAT_VERSION, container
+from bayesnb.storage import FORMAT_VERSION
 
 FILES = Path(__file__).parents[1] / "model_files"
 STORED = pytest.mark.parametrize(
@@ -58,9 +59,9 @@ def assert_identical(first, second, X):
 
 def rewrite(path, change):
     """Change the header, and give the file a true checksum."""
-    header, arrays = container.read_container(path)
+    header, arrays = storage.read_container(path)
     change(header)
-    container.write_container(path, header, [bytes(arrays)])
+    storage.write_container(path, header, [bytes(arrays)])
 
 
 @pytest.mark.parametrize("estimate", ESTIMATES)
@@ -78,11 +79,12 @@ def test_a_loaded_model_predicts_and_learns_bit_for_bit(path, estimate):
 
 @pytest.mark.parametrize("name", [name for name in estimator_names() if name != "MCMCNaiveBayes"])
 def test_every_estimator_survives_a_round_trip(path, name):
-    X, y = training_rows()
+    X, y = rows_for(name)
     model = unfitted(name).fit(X, y)
     loaded, more = reopened(model, path), training_rows(30, 8)
     assert_identical(model, loaded, X)
-    assert_identical(model.fade(0.5).partial_fit(*more), loaded.fade(0.5).partial_fit(*more), X)
+    if name != "Scorecard":
+        assert_identical(*(each.fade(0.5).partial_fit(*more) for each in (model, loaded)), X)
 
 
 @pytest.mark.filterwarnings("ignore:.*few draws")
@@ -107,7 +109,7 @@ def test_files_from_every_release_predict_summarise_and_learn_as_they_did(file, 
     rows, again = expected.pop("rows"), tmp_path / file.name
     assert type(opened(file)).__name__ == file.stem.partition("-")[0]
     opened(file).save(again)
-    assert container.read_container(again)[0]["format_version"] == FORMAT_VERSION
+    assert storage.read_container(again)[0]["format_version"] == FORMAT_VERSION
     for found in behaviour(file, rows), behaviour(again, rows):
         for name, value in expected.items():
             if name in ("classes", "summary_labels"):
@@ -162,7 +164,7 @@ def test_only_auto_bayes_stores_rows_and_it_stores_no_dropped_column(path, wrap)
 @pytest.mark.parametrize("name", estimator_names())
 @pytest.mark.filterwarnings("ignore:.*few draws")
 def test_pickle_joblib_and_deepcopy_keep_a_fitted_model(path, name):
-    model, X = bnb.load(FILES / "version-2" / f"{name}.bnb"), training_rows()[0].head(3)
+    model, X = bnb.load(FILES / "version-2" / f"{name}.bnb"), rows_for(name)[0].head(3)
     model.predict(X)
     joblib.dump(model, path)
     for other in pickle.loads(pickle.dumps(model)), joblib.load(path), copy.deepcopy(model):
@@ -354,7 +356,7 @@ def test_a_true_checksum_does_not_vouch_for_the_contents(path, saved, entries, m
 
 @pytest.mark.parametrize("limit", ["MOST_FILE_BYTES", "MOST_ARRAY_BYTES"])
 def test_a_model_too_large_to_open_is_not_written(path, saved, monkeypatch, limit):
-    monkeypatch.setattr(container, limit, 100)
+    monkeypatch.setattr(storage, limit, 100)
     with pytest.raises(ValueError, match="The model is too large"):
         saved.save(path.with_name("other.bnb"))
     assert list(path.parent.iterdir()) == [path]
@@ -393,7 +395,7 @@ def test_random_damage_gives_the_same_model_or_a_value_error(path):
 
 def test_a_random_change_under_a_true_checksum_raises_nothing_but_value_error(path, saved):
     rng = np.random.default_rng(0)
-    header, arrays = container.read_container(path)
+    header, arrays = storage.read_container(path)
     values = [None, -1, 10**30, "x", [], [[]], {}, {"type": "joint-model"}, 0.5]
     refused = 0
     for _ in range(300):
@@ -405,7 +407,7 @@ def test_a_random_change_under_a_true_checksum_raises_nothing_but_value_error(pa
                 break
             node = node[key]
         node[key] = values[rng.integers(len(values))]
-        container.write_container(path, changed, [bytes(arrays)])
+        storage.write_container(path, changed, [bytes(arrays)])
         try:
             with warnings.catch_warnings(action="ignore"):
                 assert isinstance(bnb.load(path), bnb.NaiveBayes)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import fields, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ import pytest
 from model_files.write import rows_for
 
 import bayesnb as bnb
-from bayesnb.storage import container
-from bayesnb.storage.decoding import Decoder
+from bayesnb import storage as container
+from bayesnb.storage.encoding import Decoder
 from bayesnb.storage.records import RECORDS
 
 FILES = Path(__file__).parents[1] / "model_files"
@@ -58,8 +59,7 @@ class Altered:
         return False
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "version"), [*product(NAMES, [1, 2]), ("Scorecard", 2)])
 def test_every_array_is_checked(tmp_path, version, name):
     file, tried, accepted = Altered(FILES / f"version-{version}/{name}.bnb", tmp_path), set(), []
     for route, node in file.places():
@@ -69,7 +69,7 @@ def test_every_array_is_checked(tmp_path, version, name):
         tried.add(route[-3:])
         array, in_draws = file.array(node), "groups" in route
         assert len(tried) > 1 or not file.refuses(route, array)
-        wrong = {"axis": array[None, None], "longer": np.concatenate([np.atleast_1d(array)] * 2)}
+        wrong = {"axis": array[None, None], "longer": np.concatenate([np.atleast_1d(array)] * 5)}
         if array.ndim > 1 and not in_draws:
             wrong["wider"] = np.concatenate([array] * 2, axis=-1)
         is_diagnostic = in_draws and route[route.index("groups") + 3] > 0
@@ -95,7 +95,16 @@ def test_every_array_is_checked(tmp_path, version, name):
         ("AutoBayes", "stack", "members", lambda members: members[1:]),
         ("AutoBayes", "kept-rows", "cells", lambda cells: cells[1:]),
         ("AutoBayes", "kept-rows", "row_classes", lambda classes: classes + 1),
+        ("AutoBayes-long", "boosted-trees", "child", lambda child: child * 0),
+        ("AutoBayes-long", "boosted-trees", "column", lambda column: column + 99),
+        ("AutoBayes-long", "boosted-trees", "tree_class", lambda classes: classes + 1),
+        ("AutoBayes-long", "boosted-trees", "level_starts", lambda starts: starts + 99),
+        ("AutoBayes-long", "boosting", "folds", lambda folds: []),
         ("AutoBayes-text", "character-grams", "grams", lambda grams: grams[::-1]),
+        ("Scorecard", "card", "points", lambda points: points / 2),
+        ("Scorecard", "card", "characteristics", lambda columns: columns[1:]),
+        ("Scorecard", "characteristic", "pooled", lambda pooled: 99),
+        ("Scorecard", "point-scale", "target", lambda target: 2),
         ("Calibrated", "calibration", "row_classes", lambda classes: classes + 1),
         ("TAN", "graph-term", "parents", lambda graphs: [[[99], *graphs[0][1:]]]),
         ("TAN", "graph-term", "parents", lambda graphs: [[[-1], *graphs[0][1:]]]),
@@ -122,6 +131,7 @@ def test_parts_that_do_not_fit_together_are_refused(tmp_path, name, tag, field, 
         ("AutoBayes", "forest", "floor", 0.5),
         ("AutoBayes", "forest", "leaf_prior_rows", 5.0),
         ("AutoBayes", "point-encoding", "marginalises", False),
+        ("AutoBayes-long", "boosting", "floor", 0.5),
         ("AutoBayes-text", "character-grams", "rows", 10**6),
         ("Calibrated", "term-scores", "linear_nats", 0.5),
         ("NaiveBayes-mle", "gaussian-term", "variance_floor", 2.0),

@@ -176,3 +176,19 @@ def test_short_dates_are_dates(form):
     days = pd.date_range("2009-01-04", periods=ROWS // 2, freq="11D").strftime(form).repeat(2)
     with pytest.warns(UserWarning, match="'x' is dropped: it holds dates.*derive a number"):
         assert bnb.NaiveBayes().fit(frame(days), Y).families_["x"] == "drop"
+
+
+def test_a_row_alone_is_read_as_it_is_among_others():
+    frame = pd.DataFrame(
+        {
+            "code": [2**60 + 1, 2**60 + 2, 3],
+            "size": np.float32([0.1, np.nan, 2]),
+            "flag": [True, False, True],
+            "name": pd.array(["a", None, "b"], "string"),
+            "tags": [["x", "y"], ["y"], None],
+        }
+    )
+    features = {"code": bnb.Categorical(), "tags": bnb.Text()}
+    model = bnb.NaiveBayes(features).fit(frame, [0, 1, 1])
+    alone = [model.predict_proba(frame[i : i + 1])[0] for i in range(3)]
+    close(alone, model.predict_proba(frame), 1e-12)

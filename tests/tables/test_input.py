@@ -281,3 +281,10 @@ def test_a_variance_that_no_float_holds_is_named(unit):
     means = (plain["column"] == "mass") & (plain["parameter"] == "mean")
     assert means.sum() == 2
     close(found.loc[means, ["lower", "upper"]] / unit, plain.loc[means, ["lower", "upper"]])
+
+
+def test_a_warning_points_to_a_script_whose_path_starts_as_the_package_does():
+    script = f"{bnb.__path__[0]}_demo.py"
+    with pytest.warns(UserWarning, match="column-vector y") as caught:
+        exec(compile("bnb.NaiveBayes().fit([[1.5], [2.5]], [[0], [1]])", script, "exec"))
+    assert caught[0].filename == script

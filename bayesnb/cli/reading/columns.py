@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.cli.limits import MOST_LEVELS
-from bayesnb.cli.reading import numbers
+from bayesnb.cli.reading import MOST_LEVELS, numbers
 from bayesnb.cli.reading.names import tidy
 from bayesnb.cli.reading.survey import Survey
 from bayesnb.support.checks import shown
@@ -17,14 +16,16 @@ from bayesnb.support.numerics import Array
 from bayesnb.tables.spelling import BOOLEANS
 
 Reader: TypeAlias = Callable[[Any], Array]
+# The level of an empty cell, in a column that is either ticked or left blank.
+BLANK = "(blank)"
 
 
 def read_texts(cells: Any) -> Array:
     return cells.to_numpy(zero_copy_only=False)
 
 
-def number_reader(survey: Survey, position: int, remedy: str = "") -> Reader:
-    survey.check_numbers(position, remedy)
+def number_reader(survey: Survey, position: int) -> Reader:
+    survey.check_numbers(position)
     mark, unit = survey.mark(position), survey.profiles[position].unit()
     return lambda cells: numbers.as_floats(cells, mark, unit)
 
@@ -57,12 +58,10 @@ class LabelReader:
             self.cell_type = "string"
         if self.cell_type != "string":
             survey.note_gaps(position)
-        self._known = {level: level for level in known}
+        self._known, self.reads_blanks = {level: level for level in known}, BLANK in known
+        texts = {tidy(str(level)): level for level in known if self.cell_type == "string"}
         # A workbook gives a date with a time, and a CSV file without.
-        self._spelled = {tidy(str(level)).removesuffix(" 00:00:00"): level for level in known}
-        self._spelled |= {tidy(str(level)): level for level in known}
-        if self.cell_type != "string":
-            self._spelled = {}
+        self._spelled = {text.removesuffix(" 00:00:00"): x for text, x in texts.items()} | texts
         self._folded: dict[str, set[Any]] = {}
         for text, level in self._spelled.items():
             self._folded.setdefault(text.casefold(), set()).add(level)
@@ -80,7 +79,7 @@ class LabelReader:
         return len(set(fractions)) < len(fractions)
 
     def __call__(self, cells: Any) -> Array:
-        encoded = pc.dictionary_encode(cells)
+        encoded = pc.dictionary_encode(cells.fill_null(BLANK) if self.reads_blanks else cells)
         labels = [self._known.get(label, label) for label in self._labels(encoded.dictionary)]
         if self._learning or len(self.new) < MOST_LEVELS:
             self.new |= {x: None for x in labels if x is not None and x not in self._known}
@@ -105,11 +104,8 @@ class LabelReader:
             return list(map(self._level, texts)) if self._spelled else texts
         digits = self._numbers(distinct).to_pylist()
         gaps = numbers.are_gaps(distinct).to_pylist()
+        words = [BOOLEANS.get(text.lower(), text) for text in texts]
         return [
-            numbers.as_label(number) if number else None if gap else _word(text)
-            for text, number, gap in zip(texts, digits, gaps, strict=True)
+            numbers.as_label(number) if number else None if gap else word
+            for word, number, gap in zip(words, digits, gaps, strict=True)
         ]
-
-
-def _word(text: str) -> bool | str:
-    return BOOLEANS.get(text.lower(), text)

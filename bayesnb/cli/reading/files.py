@@ -6,28 +6,31 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.cli.console import counted, note, progress
-from bayesnb.cli.limits import MOST_CELL_CHARACTERS, MOST_COLUMNS
-from bayesnb.cli.reading.formats.base import SAMPLED_ROWS, Source
-from bayesnb.cli.reading.formats.delimited import Delimited
-from bayesnb.cli.reading.formats.records import Arff, JsonLines, Parquet
-from bayesnb.cli.reading.formats.text import TextFile
-from bayesnb.cli.reading.formats.workbook import Workbook
-from bayesnb.cli.reading.names import Names, find_header, join_header, share_like_data, tidy
+from bayesnb.cli.console import counted, note
+from bayesnb.cli.reading import MOST_CELL_CHARACTERS, MOST_COLUMNS, names
+from bayesnb.cli.reading.delimited import Delimited
+from bayesnb.cli.reading.names import Names, tidy
+from bayesnb.cli.reading.records import Arff, JsonLines, Parquet, Statistical
+from bayesnb.cli.reading.source import Source, TextFile, readable
+from bayesnb.cli.reading.workbook import Workbook
 from bayesnb.support.checks import shown
 from bayesnb.support.numerics import Array
+from bayesnb.support.progress import progress
+from bayesnb.tables import is_number
+from bayesnb.tables.spelling import in_days
 
 BATCH_CHARACTERS = 2**22
 # A batch has a cost for each column, so a wider table gets larger batches and not more of them.
 COLUMNS_OF_A_BATCH = 400
 REMEMBERED_BYTES = 2**27
-MARKS = {"point": ".", "comma": ","}
-NO_TEXT = pa.scalar(None, pa.string())
+# How rarely rows of data may be so unlike the rest, for them to be skipped or else only noted.
+SKIPPED_CHANCE, NOTED_CHANCE = 0.005, 0.05
 UNREADABLE = {
     rb"%PDF-": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
@@ -36,10 +39,8 @@ UNREADABLE = {
     rb"\x89HDF": "an HDF5 file",
     rb"\x93NUMPY": "a NumPy array",
     rb"\x80[\x04\x05]\x95": "a Python pickle",
-    rb"\$FL[23]@": "an SPSS file",
-    rb"<stata_dta>": "a Stata file",
     rb"\0{12}\xc2\xea\x81\x60": "a SAS file",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "compressed, but not with gzip",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "packed, but not by gzip or zip",
     rb"{\\rtf": "an RTF document",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)": "a web page or XML",
     rb'(\xef\xbb\xbf)?\s*\[\s*(\{\s*"|\[)': "a JSON array, not JSON Lines",
@@ -53,6 +54,11 @@ class ReadingOptions:
     encoding: str | None = None
     sheet: str | None = None
     no_header: bool = False
+    usual_encoding: str | None = None
+
+    @property
+    def mark(self) -> str | None:
+        return {"point": ".", "comma": ","}.get(self.decimal or "")
 
 
 class Batch(NamedTuple):
@@ -75,12 +81,6 @@ class Batch(NamedTuple):
         return Batch(self.lines[kept], cells, {j: c.filter(mask) for j, c in self.written.items()})
 
 
-def open_data(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> "DataFile":
-    """Open a file by what it holds, whatever its name. `expected` names help find the header."""
-    source = _parse(path, options, () if options.no_header else expected)
-    return DataFile(source, options, expected)
-
-
 def _parse(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> Source:
     if not path.is_file():
         raise ValueError(f"{path} is read more than once, so it must be a file and not a pipe.")
@@ -89,33 +89,53 @@ def _parse(path: Path, options: ReadingOptions, expected: Sequence[Any]) -> Sour
     for signature, kind in UNREADABLE.items():
         if re.match(signature, start):
             raise ValueError(f"{path} is {kind}. Save its table as CSV or xlsx.")
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return Workbook(path, options.sheet, MARKS.get(options.decimal or ""), expected)
+    with readable(path, "xlsx, ods or old xls workbook, or zip archive"):
+        member = _zipped_text(path) if start.startswith(b"PK\x03\x04") else ""
+        if not member and start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return Workbook(path, options.sheet, options.mark, expected)
     if options.sheet:
         raise ValueError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
     if start.startswith(b"PAR1\x15"):
-        return Parquet(path)
-    text = TextFile(path, start.startswith(b"\x1f\x8b"), options.encoding)
+        return Parquet(path, path)
+    if found := re.match(rb"(\$FL[23]@)|<stata_dta>|[f-s][\x01\x02]\x01", start):
+        return Statistical(path, "SPSS" if found[1] else "Stata")
+    text = TextFile(path, member, options.encoding, options.usual_encoding)
     first = next((line for _, line in islice(text.lines(), 10_000) if line[0] != "%"), "")
     if re.match(r"(?i)@relation\s", first):
         return Arff(text)
     return JsonLines(text) if re.match(r'\{\s*("|$)', first) else Delimited(text, expected)
 
 
+def _zipped_text(path: Path) -> str:
+    """Name the one file in a zip archive, or give "" if the archive is a workbook."""
+    with ZipFile(path) as archive:
+        # Folders and hidden files, such as macOS adds, do not count.
+        files = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]*)?$", name)]
+    if any(name == "content.xml" or name.startswith("xl/") for name in files):
+        return ""
+    if len(files) != 1 or re.search(r"(?i)\.(xls.?|ods|parquet|sav|dta|gz|zip)$", files[0]):
+        kind = "a Word document" if "word/document.xml" in files else "a zip archive"
+        raise ValueError(f"{path} is {kind}, and not of one text file. Take the table out of it.")
+    return files[0]
+
+
 class DataFile:
-    """The table in a source, which a person may have laid out with a title and gaps.
+    """A file's table, whatever its name says. `expected` names help find a header below a title.
 
     Attributes
     ----------
     numbered : bool
         Whether the file has no header, so that its columns are known only by their order.
+    has_row_names : bool
+        Whether the first column only names the rows, and the header has no cell for it.
     """
 
-    def __init__(self, source: Source, options: ReadingOptions, expected: Sequence[Any]) -> None:
-        self.source, self.path, self.unit, self.options = source, source.path, source.unit, options
+    def __init__(self, path: Path, options: ReadingOptions, expected: Sequence[Any]) -> None:
+        self.source = source = _parse(path, options, () if options.no_header else expected)
+        self.path, self.unit, self.options = path, source.unit, options
         self.numbered = options.no_header and source.names is None
         self._remembered: dict[tuple[int, ...], list[tuple[Batch, float]]] = {}
-        self._header_line, self._noted, self._hint = 0, False, ""
+        self._header_line, self._noted, self._hint, self.has_row_names = 0, False, "", False
         self._missing = [text.strip() for text in options.missing]
         if not (source.names or source.head):
             raise ValueError(f"{self.path} is empty.")
@@ -132,10 +152,7 @@ class DataFile:
             width = max(set(widths := [len(row) for row in rows]), key=widths.count)
             return [str(j + 1) for j in range(width)]
         tall = {i for i, line in enumerate(lines) if line in self.source.tall}
-        top, bottom, header = join_header(rows, find_header(rows, expected).row, tall)
-        self._header_line = lines[bottom] + "".join(rows[bottom]).count("\n") * (
-            self.unit == "line"
-        )
+        top, bottom, header = names.join_header(rows, names.find_header(rows, expected).row, tall)
         if top:
             title = next(cell for cell in rows[0] if cell.strip())
             note(
@@ -144,37 +161,42 @@ class DataFile:
             )
         if bottom > top:
             note(f"The header takes {self.unit}s {lines[top]:,} and {lines[bottom]:,}.")
-        elif share := share_like_data(rows[top : top + SAMPLED_ROWS]):
+        elif names.has_row_names(rows[top:]):
+            header, self.has_row_names = ["", *header], True
+            note("The header is one cell short, so each row's first cell is taken for its name.")
+        elif [*filter(is_number, header)][:3] not in (["0", "1", "2"], ["1", "2", "3"]):
+            share = names.share_like_data(header, rows[top:])
             doubt = f"{self.path} seems to have no header. If so, use --no-header."
             self._hint = f" {doubt} Columns then count from 1." if share >= 0.3 else ""
             if share > 0.9:
                 note(doubt)
+        count, chance = names.describing_rows(rows[bottom + 1 :])
+        if chance < NOTED_CHANCE:
+            odd = f"{counted(count, self.unit)} below the header, unlike the data"
+            odd += f", from {self.place(lines[bottom + 1])}"
+            skipped = count * (chance < SKIPPED_CHANCE)
+            note(f"Skipped {odd}." if skipped else f"Kept {odd}. Delete any that is no data.")
+            bottom += skipped
+        breaks = "".join(rows[bottom]).count("\n") if self.unit == "line" else 0
+        self._header_line = lines[bottom] + breaks
         return header
-
-    def mark(self, position: int) -> str | None:
-        """Return a column's decimal mark, if the format or an option settles it."""
-        return self.source.marks.get(position) or MARKS.get(self.options.decimal or "")
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line:,}"
 
     def batches(self, positions: Sequence[int], activity: str, bar: bool = True) -> Iterator[Batch]:
         """Read some columns. A small file is parsed once, however often it is asked for."""
-        key = tuple(positions)
+        key, kept, size = tuple(positions), [], 0
         with progress(activity, bar) as advance:
-            for batch, share in self._remembered.get(key) or self._read_and_remember(key):
+            fresh = ((batch, self.source.share_read()) for batch in self._read(positions))
+            for batch, share in self._remembered.get(key) or fresh:
+                size += sum(cells.get_total_buffer_size() for cells in batch.cells.values())
+                kept.append((batch, share))
+                if size > REMEMBERED_BYTES:
+                    kept.clear()
                 yield batch
                 advance(share)
-
-    def _read_and_remember(self, positions: tuple[int, ...]) -> Iterator[tuple[Batch, float]]:
-        kept, size = [], 0
-        for batch in self._read(positions):
-            size += sum(cells.get_total_buffer_size() for cells in batch.cells.values())
-            kept.append((batch, self.source.share_read))
-            if size > REMEMBERED_BYTES:
-                kept.clear()
-            yield batch, self.source.share_read
-        self._remembered[positions] = kept
+        self._remembered[key] = kept
 
     def _read(self, positions: Sequence[int]) -> Iterator[Batch]:
         header, source = self._header, self.source
@@ -214,7 +236,7 @@ class DataFile:
 
 
 def _emptied(cells: Any, texts: list[str]) -> Any:
-    return pc.if_else(pc.is_in(cells, pa.array(texts)), NO_TEXT, cells)
+    return pc.if_else(pc.is_in(cells, pa.array(texts)), None, cells)
 
 
 def _rows_equal_to(row: Sequence[str], columns: Sequence[Any]) -> Array:
@@ -229,6 +251,8 @@ def _rows_equal_to(row: Sequence[str], columns: Sequence[Any]) -> Array:
 def _as_text(values: Any, name: str) -> Any:
     """Write typed values out exactly."""
     try:
+        if pa.types.is_duration(values.type):
+            values = pa.array(in_days(values.to_pandas()))
         if pa.types.is_floating(values.type):
             values = values.cast(pa.float64())
             values = pc.if_else(pc.is_nan(values), None, values)

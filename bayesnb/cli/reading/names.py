@@ -4,14 +4,17 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import Any, NamedTuple
 
-from bayesnb.cli.limits import MOST_COLUMNS
+from bayesnb.cli.reading import MOST_COLUMNS
 from bayesnb.support.checks import listed, shown, unknown
-from bayesnb.tables.table import is_number
+from bayesnb.tables import is_number
+from bayesnb.tables.spelling import means_missing
 
 MOST_TITLE_ROWS = 50
+# Qualtrics and Orange write two rows below the names. This allows one more.
+MOST_DESCRIBING_ROWS = 3
 
 
 def tidy(text: str) -> str:
@@ -75,27 +78,25 @@ def find_header(rows: Sequence[Sequence[str]], expected: Sequence[Any]) -> Heade
 
     def rank(i: int) -> tuple[int, bool]:
         matches = len(keys.intersection(_key(cell[:500]) for cell in set(rows[i])))
-        if matches and i > full and not _could_be_names(rows, i):
+        if matches and i > full and share_like_data(rows[i], rows):
             matches = 0
         return matches, 2 * filled[i] > widest
 
     best = 0
     if rank(0) != (len(keys), True):
         best = max(range(min(len(rows), MOST_TITLE_ROWS)), key=rank)
-    width = len(rows[best])
+    width = len(rows[best]) + has_row_names(rows[best:])
     fit = sum(len(row) == width for row in rows[best:]) / len(rows)
     return Header(rank(best)[0], width > 1 and fit >= 0.5, fit, best)
 
 
-def _could_be_names(rows: Sequence[Sequence[str]], i: int) -> bool:
-    """Names are not numbers, and do not come up again in their own columns."""
-    repeated = (
-        cell and cell == other
-        for row in (*rows[:i], *rows[i + 1 :])
-        if row != rows[i]
-        for cell, other in zip(rows[i], row, strict=False)
-    )
-    return not any(map(is_number, rows[i])) and not any(repeated)
+def has_row_names(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether a header is one cell short because each row starts with a name, as R writes it."""
+    header, *below = rows
+    names = {row[0] for row in below if len(row) == len(header) + 1 > 2}
+    are_amounts = all(is_number(name) and "." in name for name in names)
+    filled = sum(bool(row[-1].strip()) for row in below)  # Or else each row ends in a separator.
+    return 2 * filled > len(below) == len(names) > 1 and not are_amounts
 
 
 def join_header(
@@ -118,7 +119,7 @@ def join_header(
             continue
         below = rows[top + 2 :]
         over_numbers = any(is_number(row[j]) for row in below for j in grouped if j < len(row))
-        named = (over_numbers or top < found) and _could_be_names(rows[top + 1 :], 0)
+        named = (over_numbers or top < found) and not share_like_data(rows[top + 1], below)
         if top in tall or named:
             names = [
                 f"{group} {b}".strip() if b and (times[b] > 1 or is_number(b)) else b or a
@@ -128,15 +129,44 @@ def join_header(
     return found, found, rows[found]
 
 
-def share_like_data(rows: Sequence[Sequence[str]]) -> float:
-    """Return the share of the first row's cells that are numbers, or come up again below."""
-    first, *rest = rows
-    if [cell for cell in first if is_number(cell)][:3] in (["0", "1", "2"], ["1", "2", "3"]):
-        return 0
-    others = [row for row in rest if row != first and len(row) == len(first)]
+def share_like_data(row: Sequence[str], rows: Sequence[Sequence[str]]) -> float:
+    """Return the share of a row's cells that are numbers, or come up again in their columns."""
+    others = [other for other in rows if other != row]
     like = [
-        is_number(cell) or any(row[j] == cell for row in others)
-        for j, cell in enumerate(first)
+        is_number(cell) or any(cell in other[j : j + 1] for other in others)
+        for j, cell in enumerate(row)
         if cell.strip()
     ]
-    return sum(like) / len(like)
+    return sum(like) / max(1, len(like))
+
+
+def describing_rows(rows: Sequence[Sequence[str]]) -> tuple[int, float]:
+    """Count the first rows that are unlike the rest, and give the chance of that among data."""
+    count, chance = 0, 1.0
+    while count < min(MOST_DESCRIBING_ROWS, len(rows)) and (own := _chance(rows[count:])) < 0.25:
+        count, chance = count + 1, chance * own
+    return count, chance
+
+
+def _chance(rows: Sequence[Sequence[str]]) -> float:
+    """Estimate the chance that each cell of a first row is new to its column, or give 1 if not."""
+    # Labels may all go together, so only a text above numbers is sure on a few rows.
+    chance, least = 1.0, len(rows) ** -2
+    for column in zip_longest(*rows, fillvalue=""):
+        first, *rest = map(_kind, column)
+        counts = Counter(filter(None, rest))
+        # A column of one label shows nothing: a survey names the box that its cells tick.
+        if first in counts and (first == "0" or len(counts) > 1):
+            return 1.0
+        if first and first not in counts:  # Good and Turing's estimate, with this cell included.
+            chance *= (1 + [*counts.values()].count(1)) / (1 + counts.total())
+            least *= counts.keys() != {"0"}
+    return max(chance, least)
+
+
+def _kind(cell: str) -> str:
+    """Give "0" for any number, amount or date, "" for a gap, and otherwise the text."""
+    text = "" if means_missing(cell) else _key(cell[:500])
+    if re.fullmatch(r"\d\d?( \d\d?)+", text):  # A list of levels, such as "0 1".
+        return text
+    return "0" if re.search(r"\d", text) and sum(map(str.isalpha, text)) <= 4 else text

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from bayesnb.tables.spelling import CODE, LONGEST_NUMBER, MISSING_WORD, NUMBER
+from bayesnb.tables.spelling import LONGEST_NUMBER, MISSING_WORD, NUMBER
 
 # A unit is kept as a pattern in which # stands for the number, such as "$#" or "#kg".
 NO_UNIT = "#"
@@ -113,14 +113,9 @@ def are_gaps(cells: Any) -> Any:
     return pc.match_substring_regex(cells, MISSING_WORD)
 
 
-def are_codes(digits: Any) -> Any:
-    """Mark digits whose leading zero would be lost in a number."""
-    return pc.match_substring_regex(digits, CODE)
-
-
 def number_texts(digits: Any, mark: str) -> Any:
     """Spell each number as Python does, and give null for every other cell."""
-    digits = pc.if_else(are_numbers(digits, mark), digits, pa.scalar(None, pa.string()))
+    digits = pc.if_else(are_numbers(digits, mark), digits, None)
     for character in ("," if mark == "." else ".", " ", "'"):
         digits = pc.replace_substring(digits, character, "")
     return digits if mark == "." else pc.replace_substring(digits, ",", ".")

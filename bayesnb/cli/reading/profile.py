@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.cli.limits import MOST_CLASSES
-from bayesnb.cli.reading import numbers
+from bayesnb.cli.reading import MOST_CLASSES, numbers
 from bayesnb.support.numerics import Array
+from bayesnb.tables.spelling import CODE
 
 SAMPLED_CHARACTERS = 200
 MOST_UNITS = 8
@@ -94,9 +94,7 @@ class Profile:
         if not self.gaps.count and any(map(_SHOWS_POINT, cells[:FIRST_CELLS].to_pylist())):
             with suppress(pa.ArrowInvalid):
                 if np.isfinite(values := cells.cast(pa.float64()).to_numpy()).all():
-                    self.strays[","].count += max(
-                        1, int(np.count_nonzero(values != np.rint(values)))
-                    )
+                    self.strays[","].count += max(1, int((values != np.rint(values)).sum()))
                     plain = self.units.setdefault(numbers.NO_UNIT, Tally())
                     plain.add(np.isfinite(values), cells, lines)
                     self.marked = True
@@ -122,7 +120,7 @@ class Profile:
         marked = np.asarray(pc.match_substring_regex(digits, "[.,]")) & known
         self.marked |= bool(marked.any())
         self.doubtful.add((point & comma & marked)[codes], cells, lines)
-        self.codes.add(np.asarray(numbers.are_codes(digits))[codes], cells, lines)
+        self.codes.add(np.asarray(pc.match_substring_regex(digits, CODE))[codes], cells, lines)
         texts = numbers.number_texts(digits, self.own_mark() or ".")
         return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)[codes]
 
@@ -180,10 +178,3 @@ class Profile:
 
     def numbers(self, mark: str) -> int:
         return self.filled - self.gaps.count - self.misfits(mark).count
-
-    def is_running_number(self) -> bool:
-        """Whether whole numbers fill their range once each, as measurements never do."""
-        if self.marked or self.dressed or self.repeats or self.numbers(".") < max(10, self.filled):
-            return False
-        span = self.greatest - self.least + 1
-        return self.filled <= span <= self.filled * (1.25 if self.filled >= 20 else 1)

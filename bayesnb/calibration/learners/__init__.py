@@ -1,1 +1,0 @@
-"""The members of `AutoBayes` that look at all the columns at once."""

@@ -1,1 +1,0 @@
-"""The families' tables, laid out as their kernels read them."""

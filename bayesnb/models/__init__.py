@@ -1,1 +1,0 @@
-"""What a fit learns: the classes, and a term for each family's columns."""

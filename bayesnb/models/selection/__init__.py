@@ -1,1 +1,0 @@
-"""`features="auto"`: the data choose the families, by evidence and exact leave-one-out."""

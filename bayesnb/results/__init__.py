@@ -1,1 +1,0 @@
-"""Intervals, decisions, explanations and summaries, made without an estimator."""
