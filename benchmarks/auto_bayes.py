@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import protocol
 from protocol import geometric_mean, ratios
+from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -15,11 +16,13 @@ KINDS = bnb.Calibrated, bnb.AutoBayes
 
 
 class CatBoost:
-    def fit(self, X, y):
+    def fit(self, X, y, trees=None):
         from catboost import CatBoostClassifier
 
         self.labels = list(X.select_dtypes(exclude="number"))
-        self.model = CatBoostClassifier(verbose=False, allow_writing_files=False, thread_count=1)
+        self.model = CatBoostClassifier(
+            trees, verbose=False, allow_writing_files=False, thread_count=1
+        )
         self.classes_ = self.model.fit(self.filled(X), y, self.labels).classes_
         return self
 
@@ -103,14 +106,49 @@ def batches(folder):
         line(name, batched, f"{part[2].mean():.2f} ({part[2].min():.2f})", faded)
 
 
+def named(folder, wanted):
+    return next((X, y) for name, X, y in protocol.data_sets(folder, "tabular") if name == wanted)
+
+
+def single_row(folder):
+    X, y, new, _ = protocol.split(*named(folder, "credit-g"), 1000, 0)
+    row, models = new[:1], [bnb.AutoBayes().fit(X, y), CatBoost().fit(X, y, 300).model]
+    calls = (lambda model=model: model.predict_proba(row) for model in models)
+    ours, peer = best_times(*calls, rounds=10, repeat=30)
+    print(f"\nOne row of credit-g ÷ CatBoost's time: {ours / peer:.1f} ({ours * 1e3:.1f} ms)")
+
+
+def converged_shares(model, rows, pairs=400):
+    """Fill the cells in random orders and their reverses, through predict_log_proba alone."""
+    rng, width, total = np.random.default_rng(0), rows.shape[1], 0
+    for _ in range(pairs):
+        forward = rng.permutation(width)
+        for order in (forward, forward[::-1]):
+            shown = order.argsort() < np.arange(width + 1)[:, None, None]
+            logs = model.predict_log_proba(np.where(shown, rows, np.nan).reshape(-1, width))
+            total += np.diff(np.diff(logs).reshape(width + 1, -1), axis=0)[order.argsort()]
+    return total.T / (2 * pairs)
+
+
 def reasons(folder):
-    X, y = next((X, y) for name, X, y in protocol.data_sets(folder, "tabular") if name == "adult")
-    X, y, new, _ = protocol.split(X, y, 1000, 0)
+    X, y = load_breast_cancer(return_X_y=True)
+    train, test = np.split(np.random.default_rng(0).permutation(len(y))[:460], [400])
+    model = bnb.AutoBayes().fit(X[train], y[train])
+    true = np.abs(converged_shares(model, X[test]))
+    shares = model.explain(X[test])["log_odds"].abs().to_numpy().reshape(len(test), -1)[:, 1:]
+    right = true[range(len(test)), shares.argmax(axis=1)] >= 0.95 * true.max(axis=1)
+    print(f"\nThe strongest reason is within 5% of the true one in {right.mean():.0%} of rows")
+
+    X, y = make_classification(1000, 500, n_informative=20, random_state=0)
+    wide = bnb.AutoBayes().fit(X, y)
+    print(f"One row of 500 columns: {best_times(lambda: wide.explain(X[:1]), rounds=1)[0]:.2f} s")
+
+    X, y, new, _ = protocol.split(*named(folder, "adult"), 1000, 0)
     model = bnb.AutoBayes().fit(X, y)
-    for rows in (new[:1], new):
+    for rows in (new[:1], new[:200]):
         calls = (lambda c=call, r=rows: c(r) for call in (model.explain, model.predict_proba))
         print(f"explain ÷ predict_proba, {len(rows):,} rows: {np.divide(*best_times(*calls)):.0f}")
 
 
 if __name__ == "__main__":
-    protocol.run_parts(__doc__, texts, batches, reasons, catboost)
+    protocol.run_parts(__doc__, texts, batches, single_row, reasons, catboost)

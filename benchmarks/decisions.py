@@ -90,6 +90,7 @@ def prevalence(folder):
                         {
                             "model": make.__name__,
                             "rows": n,
+                            "many held out": len(y_test) >= 1000,
                             "coverage": (
                                 (found["lower"] <= shares) & (shares <= found["upper"])
                             ).mean(),
@@ -99,7 +100,10 @@ def prevalence(folder):
                             "error of the mean probability": np.abs(counted - shares).mean(),
                         }
                     )
-    print(pd.DataFrame(records).groupby(["model", "rows"]).mean().round(3).to_string())
+    records = pd.DataFrame(records)
+    print(records.groupby(["model", "rows"]).mean().round(3).to_string())
+    # Rows drawn again and again from a few say less than as many independent ones.
+    print(records.pivot_table("coverage", ["model", "rows"], "many held out").round(3))
 
 
 def false_alarms(folder):

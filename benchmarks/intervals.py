@@ -1,5 +1,7 @@
 """What intervals and explanations cost, the memory they take, and how exact they are."""
 
+from itertools import product
+
 import numpy as np
 import protocol
 from sklearn.naive_bayes import GaussianNB
@@ -22,7 +24,7 @@ def race(name, against, call, peer, X):
 
 def speed(folder):
     heading("Work", "Against", "Ratio", "Time")
-    for classes, learned in [(2, 100_000), (10, 100_000), (2, 200), (10, 200)]:
+    for learned, classes in product([100_000, 2000, 200], [2, 10]):
         X, y = floats(100_000, classes)
         model, peer = (
             kind().fit(X[:learned], y[:learned]) for kind in (bnb.NaiveBayes, GaussianNB)

@@ -1,20 +1,20 @@
 """What sampling and partial pooling buy, and what they cost."""
 
 import argparse
+import logging
 import os
-import subprocess
-import sys
 import warnings
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy.special import expit
 from sklearn.metrics import log_loss
 from timing import heading, line
 
 import bayesnb as bnb
+from bayesnb.families.normal.gaussian import DEFAULT_PRIOR as PRIOR
 
 SEEDS = range(3)
 TEST_ROWS = 5000
@@ -85,42 +85,81 @@ def pooling(options):
     line(name, *losses, f"{gain:.1%}", int(found[:, 3].sum()))
 
 
-PENGUINS = """
-import bayesnb as bnb
-features = {"body_mass_g": bnb.StudentT(), "island": bnb.Categorical(bnb.HierarchicalDirichlet())}
-bnb.MCMCNaiveBayes(features, random_state=0).fit(*bnb.datasets.load_penguins())
-"""
+def by_hand(model, draws):
+    """Sample with the settings that `MCMCNaiveBayes` has by default."""
+    settings = {"chains": 4, "cores": 1, "target_accept": 0.9, "nuts_sampler": "pymc"}
+    return pm.sample(draws, tune=draws, model=model, progressbar=False, random_seed=0, **settings)
 
 
-def process_seconds(source, cache):
-    """Give the CPU time of a new Python, with its compilers, that fits the manual's example."""
-    settings = {"PYTHONPATH": str(source), "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-    before = sum(os.times()[2:4])
-    subprocess.run(
-        [sys.executable, "-c", PENGUINS], env=os.environ | settings, cwd=cache, check=True
-    )
-    return sum(os.times()[2:4]) - before
+def penguins():
+    """Give two calls that fit the manual's example of `StudentT`: ours, and one in plain PyMC."""
+    X, y = bnb.datasets.load_penguins()
+    island = bnb.Categorical(bnb.HierarchicalDirichlet())
+    ours = bnb.MCMCNaiveBayes({"body_mass_g": bnb.StudentT(), "island": island}, random_state=0)
+
+    def theirs():
+        # The other columns are left out, since we do not sample them either.
+        mass, counts = X["body_mass_g"].dropna(), pd.crosstab(y, X["island"]).to_numpy()
+        species = pd.factorize(y[mass.index], sort=True)[0]
+        low, median, high = mass.quantile([0.25, 0.5, 0.75])
+        standard = (mass - median) / (high - low) * 1.349
+        with pm.Model() as model:
+            variance = pm.InverseGamma("variance", PRIOR.alpha, PRIOR.beta, shape=3)
+            mean = pm.Normal("mean", 0, pm.math.sqrt(variance / PRIOR.kappa))
+            nu, sigma = pm.Gamma("nu", 2, 0.1), pm.math.sqrt(variance)
+            pm.StudentT("mass", nu=nu, mu=mean[species], sigma=sigma[species], observed=standard)
+            shared = pm.Dirichlet("shared", np.ones(3))
+            strength = pm.LogNormal("strength", np.log(3), 1.5)
+            pm.DirichletMultinomial("island", counts.sum(1), strength * shared, observed=counts)
+        return by_hand(model, 1000)
+
+    return lambda: ours.fit(X, y).idata_, theirs
 
 
-def first_sample(options):
-    heading("Compiler's cache", "Release", "This", "Ratio")
-    sources = Path(options.release).resolve(), Path(bnb.__file__).parents[1]
-    with TemporaryDirectory() as theirs, TemporaryDirectory() as ours:
-        for state in ("cold", "warm"):
-            before, after = map(process_seconds, sources, (theirs, ours))
-            line(state, f"{before:.1f} s", f"{after:.1f} s", f"{after / before:.2f}")
+def fevers():
+    """Do the same for the manual's example of `group`."""
+    rng = np.random.default_rng(0)
+    site = np.repeat(range(6), [5, 10, 20, 20, 40, 80])
+    ill = rng.random(len(site)) < rng.beta(4, 6, 6)[site]
+    fever = rng.normal(37 + ill + rng.normal(0, 0.3, 6)[site], 0.5)
+    visits = pd.DataFrame({"site": np.array(list("ABCDEF"))[site], "fever": fever})
+    ours = bnb.MCMCNaiveBayes(group="site", draws=500, tune=500, random_state=0)
+
+    def theirs():
+        counts, own = pd.crosstab(site, ill).to_numpy(), ill.astype(int)
+        standard = (fever - fever.mean()) / fever.std()
+        with pm.Model() as model:
+            shares = pm.Dirichlet("shares", np.ones(2))
+            strength = pm.LogNormal("strength", np.log(20), 1.5, shape=2)
+            pm.DirichletMultinomial("ill", counts.sum(1), strength[0] * shares, observed=counts)
+            variance = pm.InverseGamma("variance", PRIOR.alpha, PRIOR.beta, shape=2)
+            mean = pm.Normal("mean", 0, pm.math.sqrt(variance / PRIOR.kappa))
+            means = mean + pm.math.sqrt(variance / strength[1]) * pm.Normal("z", shape=(6, 2))
+            pm.Normal("fever", means[site, own], pm.math.sqrt(variance)[own], observed=standard)
+        return by_hand(model, 500)
+
+    return lambda: ours.fit(visits, ill).idata_, theirs
 
 
-def step_seconds(rows):
-    X, y, _ = sites(np.random.default_rng(0), rows=rows // 12, test_rows=0)
-    model = bnb.MCMCNaiveBayes(group="site", draws=500, tune=500, random_state=0).fit(X, y)
-    statistics = model.idata_["sample_stats"]
-    return float(statistics["process_time_diff"].mean())
+EXAMPLES = {"StudentT": penguins, "group": fevers}
 
 
-def growth(options):
-    small, large = step_seconds(1200), step_seconds(120_000)
-    print(f"\nWith 12 groups, a draw at 120,000 rows costs {large / small:.2f} of one at 1,200.")
+def timed(call):
+    """Give the CPU seconds of a fit, with those of its compilers, and its divergences."""
+    before = sum(os.times()[:4])
+    divergences = int(call()["sample_stats"]["diverging"].sum())
+    return sum(os.times()[:4]) - before, divergences
+
+
+def speed(options):
+    """The fits take turns, and each keeps its best time. The first round compiles them."""
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    heading("Example", "PyMC", "By hand", "MCMCNaiveBayes", "Ratio", "Divergences")
+    for example in [EXAMPLES[options.example]] if options.example else EXAMPLES.values():
+        rounds = np.array([list(map(timed, example())) for _ in range(options.rounds)])
+        (ours, theirs), divergences = rounds[:, :, 0].min(axis=0), int(rounds[:, 0, 1].max())
+        times = f"{theirs:.1f} s", f"{ours:.1f} s", f"{ours / theirs:.2f}"
+        line(example.__name__, pm.__version__, *times, divergences)
 
 
 def families(options):
@@ -138,18 +177,16 @@ def families(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (families, pooling, growth, first_sample)}
+    parts = {part.__name__: part for part in (families, pooling, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts, help="by default, all that can run")
-    parser.add_argument("--release", help="a checkout of the release, for first_sample")
+    parser.add_argument("part", nargs="?", choices=parts, help="by default, all")
+    parser.add_argument("--example", choices=EXAMPLES, help="for speed; by default, both")
+    parser.add_argument("--rounds", type=int, default=3, help="fits of each model, for speed")
     parser.add_argument("--table", help="a CSV file, for pooling in place of simulated rows")
     parser.add_argument("--target", help="the table's column of classes")
     parser.add_argument("--group", help="the table's column of groups")
     parser.add_argument("--rows", type=int, default=20, help="training rows a group")
     options = parser.parse_args()
-    if options.part == "first_sample" and not options.release:
-        parser.error("first_sample needs --release")
     warnings.simplefilter("ignore")
     for name in [options.part] if options.part else parts:
-        if name != "first_sample" or options.release:
-            parts[name](options)
+        parts[name](options)

@@ -19,8 +19,8 @@ from sklearn.preprocessing import OrdinalEncoder
 from timing import best_times, heading, line, peak_bytes
 
 import bayesnb as bnb
+from bayesnb import tables as thresholds
 from bayesnb.priors.estimates import ESTIMATES
-from bayesnb.tables import table as thresholds
 
 ROWS = 1_000_000
 rng = np.random.default_rng(0)
