@@ -1,32 +1,22 @@
-# The manual as a site: `mkdocs build` writes it to build/site.
+# The manual as a site: Zensical's settings, for `python docs/site/build.py`.
 site_name: bayesnb
 site_description: Bayesian naive Bayes, with an interval on every probability
+docs_dir: build/docs
 site_dir: build/site
 use_directory_urls: false # The pages then open from disk, with no server.
-exclude_docs: |
-  *.py
-  *.pyc
-
+exclude_docs: SUMMARY.md
 strict: true
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 theme:
-  name: material
   font: false # No request to a font host.
   features: [content.code.copy, navigation.footer, navigation.indexes, navigation.sections]
 extra:
   generator: false
 extra_css: [site/style.css]
 
-hooks: [docs/site/repository.py, docs/site/notebooks.py, docs/site/reference.py]
-watch: [README.md, CONTRIBUTING.md, bayesnb, notebooks]
-
 plugins:
   - search
+  - literate-nav
   - mkdocstrings:
       handlers:
         python:
@@ -46,42 +36,33 @@ plugins:
 
 markdown_extensions:
   - pymdownx.arithmatex: { generic: true }
-  - pymdownx.highlight
+  - pymdownx.highlight: { pygments_lang_class: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
-# The hooks fill in the notebooks and the reference.
+# The build writes the list of the reference's pages, as reference/SUMMARY.md.
 nav:
   - Home: index.md
   - Tutorials:
-      - Scoring loans: credit-scoring.md
+      - How far to trust a prediction: trust.md
+      - A scorecard for loans: credit-scoring.md
+      - Text with few labels: text.md
       - Comparing MLE, MAP and Bayes: comparing-estimates.md
       - A first lesson: first-lesson.md
-  - Modelling:
+  - Guides:
       - choosing-a-model.md
+      - predictions.md
       - priors-and-estimates.md
-      - dependence.md
       - calibration.md
       - sampling.md
-      - pymc-and-arviz.md
-  - Predicting:
-      - uncertainty.md
-      - decisions.md
-      - explaining.md
-  - Working with files:
-      - command-line.md
-      - reading-files.md
-      - model-files.md
       - scale.md
-  - Teaching:
-      - explore.md
-      - worked-solutions.md
-      - Notebooks: []
+      - command-line.md
+      - model-files.md
+  - Notebooks: [notebooks/index.md, "notebooks/?-*.md", "notebooks/*.md"]
   - Looking up:
-      - from-scikit-learn.md
       - upgrading.md
       - figures.md
-      - Reference: [reference.md]
+      - Reference: reference/
   - Developing:
       - CONTRIBUTING.md
       - architecture.md

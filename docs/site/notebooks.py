@@ -1,21 +1,10 @@
 """Make a page of each notebook from its stored outputs. Nothing is run."""
 
-import html
-import re
 from pathlib import Path
 
 import nbformat
-from latex2mathml.converter import convert
-from mkdocs.structure.files import File
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
-FORMULA = re.compile(r'(?<=class="arithmatex">)\\([(\[])(.*?)\\[)\]](?=</(?:span|div)>)', re.DOTALL)
-
-
-def notebooks():
-    """Return each notebook by the name of its page."""
-    paths = sorted(FOLDER.glob("*.ipynb"))
-    return {f"{path.stem}.md": nbformat.read(path, as_version=4) for path in paths}
 
 
 def fenced(text, language):
@@ -38,31 +27,10 @@ def cell_markdown(cell):
     return "\n\n".join([fenced(cell.source, "python"), *map(output_markdown, cell.outputs)])
 
 
-def index_of(pages):
-    """Return the folder's README, or else a list of the notebooks."""
-    if (FOLDER / "README.md").exists():
-        return (FOLDER / "README.md").read_text(encoding="utf-8")
-    titles = {name: re.search("^# (.*)", text, re.MULTILINE)[1] for name, text in pages.items()}
-    return "# Notebooks\n\n" + "\n".join(f"- [{title}]({name})" for name, title in titles.items())
-
-
-def on_files(files, config):
-    pages = {
-        name: "\n\n".join(map(cell_markdown, notebook.cells))
-        for name, notebook in notebooks().items()
-    }
-    pages = {"index.md": index_of(pages), **pages}
-    for name, text in pages.items():
-        files.append(File.generated(config, f"notebooks/{name}", content=text))
-    teaching = next(part["Teaching"] for part in config.nav if "Teaching" in part)
-    teaching[-1]["Notebooks"] = [f"notebooks/{name}" for name in pages]
-
-
-def on_page_content(content, **_):
-    """Turn LaTeX into MathML, which a browser draws with no script."""
-
-    def mathml(formula):
-        display = "block" if formula[1] == "[" else "inline"
-        return convert(html.unescape(formula[2]), display=display)
-
-    return FORMULA.sub(mathml, content)
+def notebook_pages():
+    """Return each page by the path of its source."""
+    pages = {"notebooks/README.md": (FOLDER / "README.md").read_text(encoding="utf-8")}
+    for path in FOLDER.glob("*.ipynb"):
+        cells = nbformat.read(path, as_version=4).cells
+        pages[f"notebooks/{path.name}"] = "\n\n".join(map(cell_markdown, cells))
+    return pages

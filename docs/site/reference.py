@@ -3,17 +3,16 @@
 import inspect
 import json
 
-from mkdocs.structure.files import File
-
 import bayesnb as bnb
-from bayesnb.results.decision import Decision
-from bayesnb.results.uncertainty import Uncertainty
+from bayesnb.decide import Decision
+from bayesnb.uncertainty import Uncertainty
 
 SECTIONS = {
     "estimators": "Models",
     "families": "Families",
     "priors": "Priors",
-    "results": "Results",
+    "decide": "Results",
+    "uncertainty": "Results",
 }
 PUBLIC = {name: getattr(bnb, name) for name in bnb.__all__}
 PUBLIC |= {"Decision": Decision, "Uncertainty": Uncertainty}
@@ -46,18 +45,16 @@ def page_of(name, value):
     return f"::: {path}\n    options: {json.dumps(options)}\n"
 
 
-def on_files(files, config):
-    looking_up = next(part["Looking up"] for part in config.nav if "Looking up" in part)
-    navigation = looking_up[-1]["Reference"] = ["reference.md"]
-    index = files.get_file_from_path("reference.md")
-    text = index.content_string
-    for section in [*SECTIONS.values(), "Functions"]:
-        names = [name for name, value in PUBLIC.items() if section_of(value) == section]
-        navigation.append({section: [{name: f"reference/{name}.md"} for name in names]})
-        text += f"\n## {section}\n\n"
-        for name in names:
-            page = page_of(name, PUBLIC[name])
-            files.append(File.generated(config, f"reference/{name}.md", content=page))
-            summary = inspect.getdoc(PUBLIC[name]).splitlines()[0]
-            text += f"- [`{name}`](reference/{name}.md): {summary}\n"
-    index.content_string = text
+def reference_pages(index):
+    """Return each page by its path under docs/, given the opening text of their index."""
+    pages, navigation = {}, "- [Reference](../reference.md)\n"
+    for section in dict.fromkeys([*SECTIONS.values(), "Functions"]):
+        index += f"\n## {section}\n\n"
+        navigation += f"- {section}\n"
+        for name, value in PUBLIC.items():
+            if section_of(value) == section:
+                pages[f"docs/reference/{name}.md"] = page_of(name, value)
+                summary = inspect.getdoc(value).splitlines()[0]
+                index += f"- [`{name}`](reference/{name}.md): {summary}\n"
+                navigation += f"    - [{name}]({name}.md)\n"
+    return pages | {"docs/reference.md": index, "docs/reference/SUMMARY.md": navigation}
