@@ -104,7 +104,7 @@ def test_a_reason_spells_a_number_for_a_reader():
     lines = output(run(*EXPLAIN, "--id", "ref")).set_index(["column", "ref"])["reason"]
     facts = [text.split(", which")[0] for text in lines["guests"]]
     assert facts == ["guests is 35,020 (higher than most)", "guests is 2019", "guests is not given"]
-    assert lines["price", "a"].startswith("price is 0.3 (lower than most),")
+    assert lines["price"]["a"].startswith("price is 0.3 (lower than most),")
 
 
 def test_a_reason_names_one_of_a_group_of_counts():
