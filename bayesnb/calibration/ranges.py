@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesnb.calibration.sources import expert_shares
+from bayesnb.calibration.sources import expert_columns
 from bayesnb.families import Cells
 from bayesnb.state import State
 from bayesnb.support.blocks import blocks
@@ -40,7 +40,7 @@ class Ranges:
         points: dict[Column, Array] = {}
         discrete = set()
         # An expert's prior may know of values that the rows do not.
-        stated = {column for column, share in expert_shares(state.terms).items() if share > 0.5}
+        stated = expert_columns(state.terms)
         for term in state.parts():
             columns = [column for column in term.columns if column not in stated]
             if term.cells is Cells.NUMBERS and columns:

@@ -282,6 +282,11 @@ def expert_shares(terms: Sequence[Term]) -> dict[Column, float]:
     }
 
 
+def expert_columns(terms: Sequence[Term]) -> set[Column]:
+    """Name the columns that still rest mostly on an expert's prior."""
+    return {column for column, share in expert_shares(terms).items() if share > 0.5}
+
+
 def _remaining(marginals: list[Marginal]) -> float:
     def width(law: Any) -> Array:
         return np.subtract(*law.interval(0.9)[::-1])

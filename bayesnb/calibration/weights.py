@@ -51,6 +51,10 @@ class Spreads(NamedTuple):
     offset: float = 0.5
 
 
+# So narrow that no rows can move a weight from the prior's centre.
+HELD = Spreads(*[1e-6] * 4)
+
+
 class Earlier(NamedTuple):
     """What earlier rows said: their log likelihood's slope and information at `origin`."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesnb.calibration.members import Member
 from bayesnb.calibration.sources import TermScores
-from bayesnb.calibration.weights import SourceScores, Spreads
+from bayesnb.calibration.weights import HELD, SourceScores
 from bayesnb.ensemble.training import SMOOTHING, Candidate, Outcome, Scored, Training
 from bayesnb.families import Cells, Term, by_family
 from bayesnb.priors.estimates import BAYES
@@ -47,7 +47,7 @@ def _expert(training: Training) -> Scored:
     """Add up the expert's evidence with every weight held at 1. The stack may weigh the sum."""
     source, scores = _left_out(training.experts, training)
     ones = np.ones(scores.values.shape[2])
-    prior = np.log(ones), ones, Spreads(*[1e-6] * 4)
+    prior = np.log(ones), ones, HELD
     flat = np.zeros(training.target.n_classes)
     member, logs = Member.fit("expert's priors", source, scores, training.truth, flat, *prior)
     return Scored(member, logs, learned=False)

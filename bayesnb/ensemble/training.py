@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnb.calibration import calibration_rows
 from bayesnb.calibration.members import Member
-from bayesnb.calibration.sources import Source, TermScores, expert_shares
+from bayesnb.calibration.sources import Source, TermScores, expert_columns
 from bayesnb.calibration.weights import SourceScores, Spreads
 from bayesnb.ensemble.points import Points, choose_encoder
 from bayesnb.families import Term
@@ -161,10 +161,10 @@ def _fair_rows(groups: Array, row_limits: Sequence[int]) -> Array:
 
 def _split_experts(terms: Sequence[Term]) -> tuple[list[Term], list[Term]]:
     """Give the terms that the rows taught, and those that rest mostly on an expert's prior."""
-    shares = expert_shares(terms)
+    columns = expert_columns(terms)
     learned, experts = [], []
     for term in terms:
-        stated = np.array([shares.get(name, 0.0) > 0.5 for name in term.names])
+        stated = np.array([name in columns for name in term.names])
         if not stated.any():
             learned.append(term)
         elif stated.all():

@@ -19,7 +19,7 @@ from bayesnb.calibration.kept_rows import KeptRows, thinned
 from bayesnb.calibration.members import Member, Stack
 from bayesnb.calibration.misfit import OF_A_STACK
 from bayesnb.calibration.ranges import ClippedTable
-from bayesnb.calibration.weights import SourceScores, Spreads
+from bayesnb.calibration.weights import HELD, SourceScores
 from bayesnb.ensemble import fit_stack
 from bayesnb.ensemble.meaning import MeaningScores, of_descriptions
 from bayesnb.ensemble.points import PointScores
@@ -235,7 +235,7 @@ class AutoBayes(CalibratedClassifier):
             fitted = replace(fitted, misfit=replace(self._misfit, least_ratio=3.0))
         ones, flat = np.ones(len(members)), np.zeros(nobody.n_classes)
         scored = SourceScores.plain(np.zeros((0, len(flat), len(members))))
-        prior = 0 * ones, ones, Spreads(*[1e-6] * 4)
+        prior = 0 * ones, ones, HELD
         stack, _ = Member.fit("stack", Stack(tuple(members)), scored, nobody, flat, *prior)
         return replace(fitted, member=stack, notes=tuple((m.name, np.nan, "") for m in members))
 
