@@ -16,6 +16,7 @@ from bayesnb.state.input_warnings import UnseenValuesWarning
 from bayesnb.support.checks import check_whole, warn
 from bayesnb.support.indexing import own_class
 from bayesnb.support.numerics import Array, divide
+from bayesnb.tables import Table
 from bayesnb.tables.target import Target, labelled_rows
 
 RELIABILITY_BINS = 10
@@ -79,7 +80,7 @@ def score_estimates(
     table, target = labelled_rows(first_table(X, model.features), y, None)
     labels = target.labels[target.codes]
     model.fit(table, labels).set_params(features=model._state.features())
-    target = replace(target, groups=find_copies(model, table, labels) if groups is None else groups)
+    target = replace(target, groups=find_copies(model, table, target) if groups is None else groups)
     classes, truth = model.classes_, target.among(model.classes_).codes
     rng = np.random.default_rng(random_state)
     splits = list(stratified_folds(target, folds, rng))
@@ -107,9 +108,8 @@ def score_estimates(
     return result
 
 
-def find_copies(model: NaiveBayes, X: Any, y: Any) -> Array:
+def find_copies(model: NaiveBayes, table: Table, target: Target) -> Array:
     """Give exact and near copies one label, among the rows that the model has learned."""
-    table, target = labelled_rows(model._table(X), y, None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One row and its copies")  # No weights are used here.
         # In the order of the rows, so that a table with no copies is dealt out row by row.

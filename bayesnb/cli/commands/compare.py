@@ -30,7 +30,8 @@ from bayesnb.state.input_warnings import UnseenValuesWarning
 from bayesnb.support.checks import listed, shown
 from bayesnb.support.indexing import as_objects
 from bayesnb.support.numerics import Array
-from bayesnb.tables.target import labelled_rows
+from bayesnb.tables import Table
+from bayesnb.tables.target import Target, labelled_rows
 
 MEASURES = ["cost", "log_loss", "brier", "accuracy", "calibration_error", "auc"]
 # Copies that are a smaller share of the rows can move accuracy by no more than this.
@@ -125,17 +126,17 @@ def _read_rows(plan: Plan) -> tuple[pd.DataFrame, Array, Any, Array | None]:
     return pd.concat(frames), np.concatenate(labels), pa.concat_tables(texts), given
 
 
-def _find_groups(plan: Plan, model: Any, X: pd.DataFrame, y: Array) -> Array:
+def _find_groups(plan: Plan, model: Any, table: Table, target: Target, names: pd.Index) -> Array:
     """Label the copies, for want of `--group`, and say if the rows seem to need it."""
-    groups = find_copies(model, X, y)
+    groups = find_copies(model, table, target)
     if (copies := pd.Series(groups).duplicated()).mean() > NOTED_SHARE_OF_COPIES:
         note(
-            f"{copies.sum():,} of the {len(y):,} rows are exact or near copies of others, and "
+            f"{copies.sum():,} of the {len(groups):,} rows are exact or near copies of others, and "
             "share their folds. If a column says whose each row is, name it with --group."
         )
-    table, target = labelled_rows(read_rows(model, X), y, None)
-    ids = plan.repeated_ids or repeated_ids(state_of(model).terms, table, np.arange(len(y)), target)
-    if plan.id_position is not None and X.index.dropna().has_duplicates:
+    rows = np.arange(table.n_rows)
+    ids = plan.repeated_ids or repeated_ids(state_of(model).terms, table, rows, target)
+    if plan.id_position is not None and names.dropna().has_duplicates:
         ids = [plan.frames.survey.name(plan.id_position)]
     for name in ids[:1]:
         note(
@@ -148,7 +149,11 @@ def _find_groups(plan: Plan, model: Any, X: pd.DataFrame, y: Array) -> Array:
 def _read_examples(plan: Plan, loss: Path | None) -> Examples:
     X, y, texts, given = _read_rows(plan)
     model = new_model("naive", plan.features("naive")).fit(X, y)
-    groups = _find_groups(plan, model, X, y) if given is None else pd.factorize(given)[0]
+    table, target = labelled_rows(read_rows(model, X), y, None)
+    if given is None:
+        groups = _find_groups(plan, model, table, target, X.index)
+    else:
+        groups = pd.factorize(given)[0]
     lone = pd.Series(groups).groupby(pd.factorize(y)[0]).transform("nunique").to_numpy() < 2
     unit, aside = ("group", "") if plan.groups else ("row", ", copies aside")
     if len(set(y[~lone])) < 2:
@@ -162,7 +167,7 @@ def _read_examples(plan: Plan, loss: Path | None) -> Examples:
             f"A class with one {unit}{aside} cannot be both learned and tested. Left out: "
             f"{listed(pd.unique(y[lone]))}."
         )
-    if leaks := find_leaks(state_of(model), *labelled_rows(read_rows(model, X), y, None)):
+    if leaks := find_leaks(state_of(model), table, target):
         columns = [finding.columns[0] for finding in leaks]
         note(f"These scores may be too good, since {leak_advice(columns)}")
     classes = as_objects(list(plan.frames.classes.new))
