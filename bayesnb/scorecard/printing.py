@@ -27,7 +27,12 @@ def in_words(value: Any) -> str:
     if not (found := _BIN.fullmatch(str(value))):
         return str(value)
     edges = zip(("over", "up to"), map(float, found.groups()), strict=True)
-    return ", ".join(f"{word} {edge:,.15g}" for word, edge in edges if np.isfinite(edge)) or "any"
+    return ", ".join(f"{word} {_edge(edge)}" for word, edge in edges if np.isfinite(edge)) or "any"
+
+
+def _edge(number: float) -> str:
+    """Four digits take no comma, since they may be a year."""
+    return f"{number:.15g}" if abs(number) < 10_000 else f"{number:,.15g}"
 
 
 def _is_long(value: Any) -> bool:

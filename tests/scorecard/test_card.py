@@ -46,6 +46,12 @@ def test_every_constraint_holds_at_all_values_and_the_card_adds_up(seed):
         assert (np.diff(model.predict_proba(rows)[:, seed % 2]) * sign >= 0).all()
 
 
+def test_a_year_is_printed_without_a_comma():
+    years = pd.DataFrame({"built": np.repeat([1995, 1996], 50)})
+    assert "up to 1995 " in str(bnb.Scorecard().fit(years, years["built"] > 1995))
+    assert "up to 19,950 " in str(bnb.Scorecard().fit(10 * years, years["built"] > 1995))
+
+
 def test_the_printed_card_adds_up():
     X, y = applicants(1000)
     text = str(model := bnb.Scorecard().fit(X, y))
