@@ -1,6 +1,6 @@
 """Each numeric column's range in training. A value outside it is read as the nearest end."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -13,7 +13,7 @@ from bayesnb.calibration.sources import expert_columns
 from bayesnb.families import Cells
 from bayesnb.state import State
 from bayesnb.support.blocks import blocks
-from bayesnb.support.numerics import Array, log
+from bayesnb.support.numerics import Array, is_among, log
 from bayesnb.tables import Column, Columns, Table
 
 
@@ -44,9 +44,9 @@ class Ranges:
         for term in state.parts():
             columns = [column for column in term.columns if column not in stated]
             if term.cells is Cells.NUMBERS and columns:
-                special = np.array(term.special_values, float)
+                special = term.special_values
                 bounds |= zip(columns, _extremes(table, columns, special).T, strict=True)
-                points |= dict.fromkeys(columns if len(special) else (), special)
+                points |= dict.fromkeys(columns if special else (), np.array(special, float))
             elif term.cells is Cells.LABELS:
                 for column in filter(inferred.__contains__, columns):
                     levels = table.labels(column)[1]
@@ -98,13 +98,13 @@ class Ranges:
         return moved
 
 
-def _extremes(table: Table, columns: Columns, special: Array) -> Array:
+def _extremes(table: Table, columns: Columns, special: Sequence[float]) -> Array:
     """Give the least and greatest values that are not `special`: (2, columns)."""
     found = np.full((2, len(columns)), np.nan)
     for rows in blocks(table.n_rows, len(columns), 2**19):
         x = table.rows(rows).numbers(columns)
-        for value in special:
-            x = np.where(np.isclose(x, value, rtol=1e-7, atol=0), np.nan, x)
+        if special:
+            x = np.where(is_among(x, special), np.nan, x)
         found[0] = np.fmin(found[0], np.fmin.reduce(x))
         found[1] = np.fmax(found[1], np.fmax.reduce(x))
     # Like the deciles, they are rounded so that a file holds no row's own value.

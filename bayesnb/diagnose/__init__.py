@@ -21,7 +21,7 @@ from bayesnb.state import State
 from bayesnb.support.blocks import blocks
 from bayesnb.support.checks import listed, shown
 from bayesnb.support.indexing import own_class
-from bayesnb.support.numerics import Array, divide, log_softmax
+from bayesnb.support.numerics import Array, divide, is_among, log_softmax
 from bayesnb.tables import Table
 from bayesnb.tables.target import Target
 
@@ -233,20 +233,22 @@ def _misfits(state: State, table: Table, codes: Array) -> Iterator[Finding]:
     for term in state.parts():
         if term.cells is Cells.NUMBERS:
             x = table.numbers(term.columns)
-            others = np.where(np.isin(x, term.special_values), np.nan, x)
+            others = np.where(is_among(x, term.special_values), np.nan, x)
             each = zip(term.columns, others.T, *term.misfit(x, codes), strict=True)
-            tested += [(term.family, *figures) for figures in each if not np.isnan(figures[2])]
-    for family, column, x, size, chance in tested:
+            tested += [(term, *figures) for figures in each if not np.isnan(figures[2])]
+    for term, column, x, size, chance in tested:
         if size > LEAST_MISFIT and chance < ALARM / len(tested):
-            better = _better_family(x, codes, size)
+            better = _better_family(term, x, codes, size)
             advice = (
-                f"{shown(column)} does not follow {title_of(family)} within a class. Use "
+                f"{shown(column)} does not follow {title_of(term.family)} within a class. Use "
                 f'features={{{column!r}: {better}}}, or features="auto".'
             )
             yield Finding("misfit", (column,), size, advice)
 
 
-def _better_family(x: Array, codes: Array, size: float) -> str:
+def _better_family(term: Any, x: Array, codes: Array, size: float) -> str:
+    if term.inner is not None:
+        return f"Hurdle({_better_family(term.inner, x, codes, size)}, at={term.family.at!r})"
     positive = x[x > 0]
     if (x < 0).any() or len(np.unique(positive)) < 10:
         return "Binned()"

@@ -19,7 +19,7 @@ from bayesnb.families.outcomes import Setting
 from bayesnb.priors.estimates import BAYES
 from bayesnb.state import State
 from bayesnb.support.checks import listed, shown
-from bayesnb.support.numerics import Array, divide
+from bayesnb.support.numerics import Array, divide, is_among
 from bayesnb.tables import Column, Columns, MappedTable, Table
 from bayesnb.tables.levels import MISSING, UNSEEN
 
@@ -187,7 +187,7 @@ def _values(term: Any, table: Table) -> Iterator[Changes]:
     at, counts, x = term.family.at, term.statistics.values, table.numbers(term.columns)
 
     def special(x: Array) -> Array:
-        return np.isnan(x) if at is None else np.isclose(x, at, 1e-7, 0)
+        return np.isnan(x) if at is None else is_among(x, [at])
 
     n = len(x) if at is None else (~np.isnan(x)).sum(axis=0)
     words = f"cells are {'empty' if at is None else f'{at:g}'}", "how the column is filled"

@@ -21,7 +21,7 @@ from bayesnb.priors.estimates import Estimate
 from bayesnb.support.checks import shown
 from bayesnb.support.deferred import pm
 from bayesnb.support.indexing import as_objects
-from bayesnb.support.numerics import SMALLEST, Array
+from bayesnb.support.numerics import SMALLEST, Array, is_among
 from bayesnb.tables import Column, Columns, MappedTable, Table, is_missing
 from bayesnb.tables.target import Target
 
@@ -78,10 +78,7 @@ class Hurdle(Family):
             raise ValueError(f"at must be a finite number, or None; got {shown(self.at)}.")
 
     def _is_at(self, x: Array) -> Array:
-        if self.at is None:
-            return np.isnan(x)
-        # A value that has been through float32 is still the special one.
-        return (x == self.at) | (x == float(np.float32(np.clip(self.at, -1e38, 1e38))))
+        return np.isnan(x) if self.at is None else is_among(x, [self.at])
 
     def _whether_at(self, table: Table) -> Table:
         empty = 1.0 if self.at is None else np.nan

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.families import Cells, Term
-from bayesnb.support.numerics import Array, log
+from bayesnb.support.numerics import Array, is_among, log
 from bayesnb.tables import Table
 from bayesnb.tables.target import Target
 
@@ -60,10 +60,10 @@ def _values(terms: Sequence[Term], table: Table) -> Iterator[tuple[Array, Any]]:
         elif term.cells is Cells.NUMBERS:
             for column in term.columns:
                 x = table.numbers([column])[:, 0]
-                # Numbers recur by chance only as far as they are rounded, but for 0 and gaps.
+                # But for 0, codes and gaps, numbers recur by chance only by being rounded.
                 steps = np.diff(np.unique(x[~np.isnan(x)]))
                 most = steps.min() / steps.sum() if len(steps) else 1.0
-                yield x, np.where(np.abs(x) > 0, most, 1.0)
+                yield x, np.where(np.isnan(x) | is_among(x, (0, *term.special_values)), 1.0, most)
         else:
             yield from ((table.labels(column)[0], 1.0) for column in term.columns)
 

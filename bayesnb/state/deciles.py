@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesnb.families import Cells
 from bayesnb.state import State
-from bayesnb.support.numerics import Array
+from bayesnb.support.numerics import Array, is_among
 from bayesnb.tables import Column, Table
 from bayesnb.tables.target import Target
 
@@ -28,7 +28,7 @@ def with_deciles(state: State, table: Table, target: Target) -> State:
     deciles: dict[Column, Array] = {}
     for term in terms:
         x = table.numbers(term.columns)
-        x = np.where(np.isin(x, term.special_values), np.nan, x)
+        x = np.where(is_among(x, term.special_values), np.nan, x)
         order = x.argsort(axis=0)
         x = np.take_along_axis(x, order, axis=0)
         mass = (target.row_weights()[order] * ~np.isnan(x)).cumsum(axis=0)

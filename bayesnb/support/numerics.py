@@ -1,5 +1,6 @@
 """Small numerical tools that stay accurate where the obvious formula does not."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,11 @@ def divide(numerator: Any, denominator: Any, otherwise: Any = 0.0) -> Array:
     """Divide where the denominator is positive, and give `otherwise` elsewhere."""
     positive = denominator > 0
     return np.where(positive, numerator / np.where(positive, denominator, 1.0), otherwise)
+
+
+def is_among(x: Array, values: Sequence[float]) -> Array:
+    """Mark the numbers that equal one of `values`, or did before they went through float32."""
+    return np.isin(x, [*values, *np.clip(values, -1e38, 1e38).astype(np.float32)])
 
 
 def log_rising(start: Any, steps: Any) -> Array:

@@ -65,6 +65,23 @@ def test_following_the_advice_ends_a_misfit(better):
     assert findings(X, y, {"a": getattr(bnb, better)()}).empty
 
 
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("code", [-99.9, 0.0, None])
+def test_the_advice_for_a_hurdle_keeps_its_special_value(code, precision):
+    X, y = normal()
+    X["a"] = np.exp(X["a"]).where(np.arange(600) % 3 > 0, code).astype(precision)
+    advice = findings(X, y, {"a": bnb.Hurdle(bnb.Gaussian(), at=code)}).loc["misfit", "advice"]
+    assert f"{{'a': Hurdle(LogNormal(), at={code})}}" in advice
+    assert findings(X, y, {"a": bnb.Hurdle(bnb.LogNormal(), at=code)}).empty
+
+
+@pytest.mark.parametrize("code", [-99.9, 0.0])
+def test_rows_that_share_a_special_value_are_no_copies(code):
+    X, y = normal()
+    X = np.exp(X[["a"]]).mask(pd.DataFrame({"a": np.arange(600) % 3 == 0}), code)
+    assert findings(X, y, bnb.Hurdle(at=code)).empty
+
+
 def test_overdispersed_counts_are_a_misfit():
     X, y = normal()
     X["a"] = np.random.default_rng(1).negative_binomial(1, 0.2, 600)

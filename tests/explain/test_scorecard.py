@@ -129,3 +129,11 @@ def test_the_lines_of_correlated_numbers_agree_with_the_predictions(model):
     rows = pd.DataFrame({"a": a["value"].iloc[4], "b": b["value"]}, dtype=float)
     added = card["log_odds"][0] + a["log_odds"].iloc[4] + b["log_odds"]
     np.testing.assert_allclose(added, np.diff(model.predict_log_proba(rows))[:, 0], atol=1e-9)
+
+
+def test_a_special_value_in_single_precision_is_no_decile():
+    amounts = X[["size"]].abs().mask(X[["a"]].set_axis(["size"], axis=1) > 1, -99.9)
+    model = bnb.NaiveBayes(bnb.Hurdle(bnb.Gaussian(), at=-99.9))
+    double, single = (model.fit(amounts.astype(kind), y).scorecard() for kind in ("f8", "f4"))
+    assert single["value"].tolist() == double["value"].tolist()
+    assert single["log_odds"].to_numpy() == pytest.approx(double["log_odds"], abs=1e-4)
